@@ -17,7 +17,7 @@ def test_folders_are_small_and_no_two_modules_share_a_name():
 
 def test_only_the_runtime_leans_on_internals():
     internals = re.compile(r"^\s*(from|import) (numba|llvmlite|pandas\.core|pandas\.api\.internals)", re.MULTILINE)
-    assert [p.name for p in MODULES if p.parent.name != "_runtime" and internals.search(p.read_text("utf-8"))] == []
+    assert [p.name for p in MODULES if "_runtime" not in p.parts and internals.search(p.read_text("utf-8"))] == []
 
 
 def test_every_public_name_loads():

@@ -18,6 +18,7 @@ from bncore._runtime.simd import aligned_bytes, four_overlaps, intersect, lowest
 from bncore._runtime.structs import Struct, address
 
 CALLER = """
+import sys
 from bncore._runtime.compiler import kernel
 from package import callee
 
@@ -25,7 +26,8 @@ from package import callee
 def caller():
     return callee()
 
-print(caller(), bool(caller.stats.cache_hits))
+answer = caller()
+print(answer, "numba.cpython.charseq" not in sys.modules)  # which numba imports before it compiles
 """
 CALLEE = "from bncore._runtime.compiler import leaf\nN = {}\n@leaf\ndef callee():\n    return {}\n"
 SCALE = Interface(0, np.empty(0))

@@ -1,47 +1,121 @@
-"""numba's options, set once."""
+"""The two decorators that make a function a kernel."""
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from typing import Any
 
-from numba.core import event
+from numba import extending, types
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.imputils import lower_constant
 from numba.core.registry import CPUDispatcher, cpu_target
+from numba.core.typing.templates import make_concrete_template
 
-from bncore._runtime.kernel_cache import KernelCache
+from bncore._runtime.codegen import kernel_cache
+from bncore._runtime.codegen.translation import Body, Entry, translate, wrap
 from bncore._runtime.notices import notice_stream
 
-numba: Any = import_module("numba")  # its type stubs lack the settings used here
+numba: Any = import_module("numba")  # its type stubs lack what is used here
 
 
-class _Kernel(CPUDispatcher):
-    """What Python calls. Other kernels call `inner`, which is compiled without the code that unpacks Python objects."""
+class _KernelType(types.Dispatcher):
+    """numba's own type would write the address of the Python object into each caller."""
 
-    inner: Any
+
+extending.register_model(_KernelType)(extending.models.OpaqueModel)
+lower_constant(_KernelType)(lambda context, *_: context.get_dummy_value())
+
+
+class Kernel(CPUDispatcher):
+    """A function that is compiled, or loaded, for each list of argument types that it meets."""
+
+    def __init__(self, function: Any, options: dict[str, Any]) -> None:
+        super().__init__(function, targetoptions=options)
+        self._bodies: dict[tuple[Any, ...], Body] = {}
+        self._entries: dict[tuple[Any, ...], tuple[Entry, Any]] = {}
 
     @property
     def _numba_type_(self) -> Any:
-        return numba.types.Dispatcher(self.inner)
+        return _KernelType(self)
+
+    def locate(self, arguments: tuple[Any, ...]) -> tuple[int, Any]:
+        """The address of the code for these types, and the type that it returns."""
+        with global_compiler_lock:
+            self.compile(arguments)
+            entry, _ = self._entries[arguments]
+            return entry.library.address_of(entry.descriptor.llvm_func_name), entry.signature.return_type
+
+    def compile(self, sig: Any) -> Any:
+        """numba asks for this when Python calls with new types."""
+        arguments = tuple(sig)
+        with global_compiler_lock:
+            if arguments not in self._entries:
+                entry = self._cached("entry", arguments, lambda: wrap(self._body(arguments), self.targetoptions))
+                function = _python_function(entry)
+                self._insert([kind._code for kind in arguments], function, False)
+                self._entries[arguments] = entry, function
+                kernel_cache.flush()
+            return self._entries[arguments][1]
+
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        """And for this when another kernel calls. A constant argument, such as 0 or True, gets no copy of its own."""
+        parameters, args = self.fold_argument_types(args, kws)
+        arguments = tuple(map(types.unliteral, args))
+        template = make_concrete_template(self.py_func.__name__, self, [self._body(arguments).signature])
+        return template, parameters, arguments, {}
+
+    def get_overload(self, sig: Any) -> Any:
+        return self._bodies[tuple(sig)].descriptor
+
+    def _body(self, arguments: tuple[Any, ...]) -> Body:
+        if arguments not in self._bodies:
+            body = self._cached("body", arguments, lambda: translate(self.py_func, arguments, self.targetoptions))
+            self.targetctx.insert_user_function(body.descriptor, body.descriptor, [body.library])
+            self._bodies[arguments] = body
+        return self._bodies[arguments]
+
+    def _cached(self, kind: str, arguments: tuple[Any, ...], make: Callable[[], Any]) -> Any:
+        path = kernel_cache.path_of(self.py_func, kind, arguments, self.targetoptions)
+        made = kernel_cache.load(path)
+        if made is None:
+            if self.py_func.__module__.startswith("bncore."):
+                _tell_why_it_is_slow()
+            with _no_collection():
+                made = make()
+            kernel_cache.save_later(path, made)
+        return made
+
+
+def _python_function(entry: Entry) -> Any:
+    descriptor, context = entry.descriptor, cpu_target.target_context
+    address = entry.library.address_of(descriptor.llvm_cpython_wrapper_name)
+    context.codegen().set_env(context.get_env_name(descriptor), entry.environment)
+    name = descriptor.qualname.rpartition(".")[2]
+    return numba._dynfunc.make_function(descriptor.lookup_module(), name, "", address, entry.environment, ())
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """numba makes millions of small objects, and each full search for garbage would also pass all of pandas'."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@cache
+def _tell_why_it_is_slow() -> None:
+    print("bncore: compiling kernels for this machine; later runs reuse them.", file=notice_stream(), flush=True)
 
 
 def _compiler(**options: Any) -> Callable[[Callable[..., Any]], Any]:
-    options |= {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-
-    def decorate(function: Any) -> Any:
-        if numba.config.DISABLE_JIT:
-            return function
-        outer: Any = _Kernel(function, targetoptions=options)
-        outer._cache = KernelCache(function, options)
-        inner_options = options | {"no_cpython_wrapper": True}
-        inner: Any = CPUDispatcher(function, targetoptions=inner_options)
-        outer.inner = inner
-        inner._cache = KernelCache(function, inner_options)
-        # Else each call with a constant argument, such as 0 or True, would compile its own copy.
-        resolve = inner.get_call_template
-        inner.get_call_template = lambda args, kws: resolve(tuple(map(numba.types.unliteral, args)), kws)
-        return outer
-
-    return decorate
+    options |= {"nopython": True, "error_model": "numpy"}
+    return lambda function: function if numba.config.DISABLE_JIT else Kernel(function, options)
 
 
 kernel = _compiler(_nrt=True)
@@ -55,22 +129,3 @@ leaf = _compiler(_nrt=False)
 def has_vector_popcount() -> bool:
     """Whether one instruction counts the bits of a whole 512-bit vector on this processor."""
     return "+avx512vpopcntdq" in cpu_target.target_context.codegen().magic_tuple()[2]
-
-
-class _CompileNotice(event.Listener):
-    """Tells the user, once, why a first call is slow."""
-
-    told = False
-
-    def on_start(self, started: event.Event) -> None:
-        if not self.told and started.data["dispatcher"].py_func.__module__.startswith("bncore."):
-            self.told = True
-            print(
-                "bncore: compiling kernels for this machine; later runs reuse them.", file=notice_stream(), flush=True
-            )
-
-    def on_end(self, ended: event.Event) -> None:
-        pass
-
-
-event.register("numba:compile", _CompileNotice())

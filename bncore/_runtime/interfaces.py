@@ -1,7 +1,6 @@
 """Calling a kernel that is chosen at run time.
 
-numba copies a callee's code into every caller and optimises it again there. Through an `Interface`, a caller is
-compiled once, holds none of that code, and serves every implementation.
+Through an `Interface`, a caller is compiled once and serves every implementation.
 """
 
 import ctypes
@@ -54,12 +53,10 @@ class Interface:
         """The addresses of the compiled code and of `state`, which the caller must keep alive."""
         key = implementation, state._numba_type_
         if key not in self._code:
-            parameters = state._numba_type_, *self._kinds
-            implementation.inner.compile(parameters)
-            compiled = implementation.inner.overloads[parameters]
-            if compiled.signature.return_type != types.int64:
+            code, returned = implementation.locate((state._numba_type_, *self._kinds))
+            if returned != types.int64:
                 raise TypeError(f"{implementation.__name__} must return an int")
-            self._code[key] = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+            self._code[key] = code
         return self._code[key], state._address
 
 
@@ -80,7 +77,7 @@ class Link:
             return signature.return_type(types.int64, types.Tuple(signature.args)), emit
 
         call.__name__ = f"call_{zlib.crc32(str(signature).encode()):x}"  # the kernel cache knows it by its name
-        self._is_compiled = hasattr(function, "overloads")
+        self._is_compiled = hasattr(function, "locate")
         self.call = intrinsic(call) if self._is_compiled else lambda _, arguments: function(*arguments)
 
     @cached_property
@@ -88,11 +85,10 @@ class Link:
         """Where the code is, once it is compiled or loaded."""
         if not self._is_compiled:
             return 0
-        self._function.compile(self._signature.args)
-        compiled = self._function.overloads[self._signature.args]
-        if compiled.signature != self._signature:
-            raise TypeError(f"{self._function.__name__} is {compiled.signature}, not {self._signature}")
-        return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+        code, returned = self._function.locate(self._signature.args)
+        if returned != self._signature.return_type:
+            raise TypeError(f"{self._function.__name__} returns {returned}, not {self._signature.return_type}")
+        return int(code)
 
 
 class Callback:

@@ -35,9 +35,12 @@ def new_signal() -> np.ndarray:
 
 
 def thread_count() -> int:
-    """BNCORE_THREADS, or every core; but one inside work that is already shared out."""
-    if is_worker():
-        return 1
+    """As many as are allowed; but one inside work that is already shared out."""
+    return 1 if is_worker() else allowed_threads()
+
+
+def allowed_threads() -> int:
+    """BNCORE_THREADS, or every core."""
     setting = os.environ.get("BNCORE_THREADS")
     if not setting:
         return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -45,19 +45,14 @@ def _as_vector(context: Any, builder: Any, value: Any, kind: Any) -> Any:
 
 
 def _define(operations: tuple[Any, Any], instruction: str) -> None:
-    @intrinsic
-    def apply(typing: Any, a: Any, b: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            operands = [_as_vector(context, builder, *pair) for pair in zip(values, signature.args, strict=True)]
-            return getattr(builder, instruction)(*operands)
-
-        return VECTOR(a, b), emit
-
-    def resolve(a, b):  # type: ignore[no-untyped-def]  # numba wants this signature to equal the lambda's
-        return (lambda a, b: apply(a, b)) if VECTOR in (a, b) else None
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        operands = [_as_vector(context, builder, *pair) for pair in zip(values, signature.args, strict=True)]
+        return getattr(builder, instruction)(*operands)
 
     for operation in operations:
-        extending.overload(operation)(resolve)
+        extending.type_callable(operation)(lambda _: lambda a, b: VECTOR if VECTOR in (a, b) else None)
+        for kinds in (VECTOR, VECTOR), (VECTOR, types.Number), (types.Number, VECTOR):
+            extending.lower_builtin(operation, *kinds)(emit)
 
 
 _define((operator.add, operator.iadd), "fadd")

@@ -21,51 +21,55 @@ import llvmlite
 import numba
 import numpy as np
 import platformdirs
-from numba.core import caching, compiler, config, extending, serialize
+from numba.core import config, extending, serialize
+from numba.core.registry import cpu_target
 
 FOLDER = Path(getattr(config, "CACHE_DIR", "") or platformdirs.user_cache_dir("bncore")) / "kernels"
-CODE_GENERATORS = ("compiler.py", "structs.py")  # they shape the code of every kernel
+RUNTIME = Path(__file__).parent.parent
+# These shape the code of every kernel.
+CODE_GENERATORS = "structs.py", "codegen/translation.py", "codegen/linking.py", "codegen/machine_code.py"
+
+_unsaved: list[tuple[Path, Any]] = []
 
 
-class KernelCache(caching.NullCache):
-    """The cache of one kernel, with a file for each list of argument types."""
+def path_of(function: FunctionType, *particulars: Any) -> Path:
+    """The file for one kernel, and whatever else tells its forms apart."""
+    machine = cpu_target.target_context.codegen().magic_tuple()
+    key = repr((fingerprint(function), particulars, machine, _toolchain()))
+    return FOLDER / f"{function.__name__}-{hashlib.sha256(key.encode()).hexdigest()[:24]}.bin"
 
-    def __init__(self, function: FunctionType, options: dict[str, Any]) -> None:
-        self.function = function
-        self.options = sorted(options.items())
 
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        target_context.refresh()
-        try:
-            parts = pickle.loads(zlib.decompress(self._path(sig, target_context).read_bytes()))
-        except (OSError, zlib.error):
-            return None
-        return compiler.CompileResult._rebuild(target_context, *parts)
+def load(path: Path) -> Any:
+    """What was saved there, or None."""
+    try:
+        return pickle.loads(zlib.decompress(path.read_bytes()))
+    except (OSError, zlib.error):
+        return None
 
-    def save_overload(self, sig: Any, cres: Any) -> None:
-        if cres.library.has_dynamic_globals:  # addresses that hold in this process only
-            return
-        path = self._path(sig, cres.target_context)
+
+def save_later(path: Path, compiled: Any) -> None:
+    """Saving waits for machine code, so it is put off until `flush`."""
+    _unsaved.append((path, compiled))
+
+
+def flush() -> None:
+    while _unsaved:
+        path, compiled = _unsaved.pop()
         draft = path.with_suffix(f".{uuid.uuid4().hex}.part")
         with suppress(OSError):
             FOLDER.mkdir(parents=True, exist_ok=True)
             try:
-                draft.write_bytes(zlib.compress(serialize.dumps(cres._reduce()), 1))  # zlib adds a checksum
+                draft.write_bytes(zlib.compress(serialize.dumps(compiled), 1))  # zlib adds a checksum
                 draft.replace(path)
             finally:
                 draft.unlink(missing_ok=True)
-
-    def _path(self, signature: Any, context: Any) -> Path:
-        machine = context.codegen().magic_tuple()
-        key = repr((fingerprint(self.function), self.options, str(signature), machine, _toolchain()))
-        return FOLDER / f"{self.function.__name__}-{hashlib.sha256(key.encode()).hexdigest()[:24]}.bin"
 
 
 @cache
 def _toolchain() -> tuple[Any, ...]:
     versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
     settings = [getattr(config, name) for name in ("BOUNDSCHECK", "OPT", "DEBUGINFO_DEFAULT")]
-    return *versions, *settings, *(_file_digest(Path(__file__).with_name(name)) for name in CODE_GENERATORS)
+    return *versions, *settings, *(_file_digest(RUNTIME / name) for name in CODE_GENERATORS)
 
 
 @cache
@@ -86,7 +90,7 @@ def fingerprint(function: FunctionType) -> str:
     values += [cell.cell_contents for cell in function.__closure__ or ()]
     for module in [value for value in values if isinstance(value, ModuleType)]:
         values += [vars(module).get(name) for name in names]
-    parts += [_describe(value, function) for value in values]
+    parts += [_describe(value) for value in values]
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
@@ -97,17 +101,16 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
             yield from _nested(constant)
 
 
-def _describe(value: Any, user: FunctionType) -> Any:
+def _describe(value: Any) -> Any:
     """What a global is to the compiler, in a form that is the same in every process."""
     if hasattr(type(value), "get_call_template"):
-        options = sorted(value.targetoptions.items())
-        return "itself" if value.py_func is user else (fingerprint(value.py_func), options)
+        return fingerprint(value.py_func), sorted(value.targetoptions.items())
     if isinstance(value, extending._Intrinsic):
         return value._name, _file_digest(Path(value._defn.__code__.co_filename))
     if isinstance(value, np.ndarray):
         return value.dtype, value.shape, hashlib.sha256(value.tobytes()).hexdigest()
     if isinstance(value, tuple):
-        return [_describe(item, user) for item in value]
+        return [_describe(item) for item in value]
     if isinstance(value, int | float | str | bytes | np.generic):
         return value
     return getattr(value, "__name__", None), getattr(value, "_fields", None)

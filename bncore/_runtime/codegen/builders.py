@@ -1,0 +1,78 @@
+"""Processes that make machine code while this one translates. They are only a short cut: without them it is made here."""
+
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from functools import cache
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from bncore._runtime.codegen import machine_code
+from bncore._runtime.threads import allowed_threads
+
+MOST_BUILDERS = 2  # one translator cannot keep more at work
+IDLE_SECONDS = 10  # after which a process ends
+
+
+class Build:
+    """An object file that may still be in the making. The `job` is the arguments of `machine_code.build`."""
+
+    def __init__(self, *job: Any) -> None:
+        self.job = job
+        self._made: bytes | None = None
+        self._replies: SimpleQueue[bytes | None] = SimpleQueue()
+        self._awaited_in: int | None = None  # a process id, since a fork leaves the builders behind
+        if (threads := allowed_threads()) > 1:
+            self._awaited_in = os.getpid()
+            _waiting(os.getpid(), min(threads, MOST_BUILDERS)).put(self)
+
+    def result(self) -> bytes:
+        if self._awaited_in == os.getpid():
+            self._awaited_in = None
+            self._made = self._replies.get()
+        if self._made is None:
+            self._made = machine_code.build(*self.job)
+        return self._made
+
+
+@cache
+def _waiting(process: int, builders: int) -> SimpleQueue[Build]:
+    """The queue of some threads, each of which starts a process when there is work for it."""
+    builds: SimpleQueue[Build] = SimpleQueue()
+
+    def serve() -> None:
+        while True:
+            _hand_over(builds.get(), builds)
+
+    for _ in range(builders):
+        threading.Thread(target=serve, name="bncore builder", daemon=True).start()
+    return builds
+
+
+def _hand_over(build: Build, builds: SimpleQueue[Build]) -> None:
+    """Give a new process this build, and then others, until it fails or none comes."""
+    try:
+        with suppress(Empty, OSError, EOFError, pickle.UnpicklingError), _start_builder() as builder:
+            try:
+                while True:
+                    pickle.dump(build.job, builder.stdin)
+                    builder.stdin.flush()
+                    build._replies.put(pickle.load(builder.stdout))
+                    build = builds.get(timeout=IDLE_SECONDS)
+            finally:
+                builder.kill()
+    finally:
+        build._replies.put(None)  # read only if there was no reply
+
+
+def _start_builder() -> Any:
+    return subprocess.Popen(
+        [sys.executable, "-P", machine_code.__file__],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,  # Ctrl-C is for this process to hear
+    )

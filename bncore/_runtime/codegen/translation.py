@@ -1,0 +1,76 @@
+"""numba's part of compiling: from Python to LLVM's language."""
+
+from types import FunctionType
+from typing import Any, NamedTuple
+
+from numba.core import bytecode, compiler, environment, typed_passes, untyped_passes
+from numba.core.registry import cpu_target
+
+from bncore._runtime.codegen.kernel_cache import fingerprint
+from bncore._runtime.codegen.linking import Library
+
+MOST_INLINED = 60_000  # characters of LLVM's language, with all that a kernel itself inlines
+# Kernels have no comprehensions, inner functions, `with` or expressions on whole arrays, and are slow to search for them.
+NEEDLESS_PASSES = untyped_passes.InlineClosureLikes, untyped_passes.WithLifting, typed_passes.NopythonRewrites
+
+
+class Body(NamedTuple):
+    """A kernel for one list of argument types, as other kernels call it."""
+
+    signature: Any
+    descriptor: Any
+    library: Library
+
+
+class Entry(NamedTuple):
+    """A `Body` that is all machine code, with the wrapper by which Python calls it and the objects that this needs."""
+
+    signature: Any
+    descriptor: Any
+    library: Library
+    environment: Any
+
+
+class _Pipeline(compiler.Compiler):
+    def define_pipelines(self) -> list[Any]:
+        passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        passes.passes = [each for each in passes.passes if each[0] not in NEEDLESS_PASSES]
+        passes.finalize()
+        return [passes]
+
+    def compile_extra(self, function: Any) -> Any:
+        state = self.state
+        state.func_id = bytecode.FunctionIdentity.from_function(function)
+        state.func_id.unique_id = int(fingerprint(function)[:15], 16)  # a part of its name; numba's is a serial number
+        untyped_passes.ExtractByteCode().run_pass(state)
+        state.lifted = ()
+        state.lifted_from = None
+        return self._compile_bytecode()
+
+
+def translate(function: FunctionType, arguments: tuple[Any, ...], options: dict[str, Any]) -> Body:
+    """If the kernel is too large to inline, this also sets the making of its machine code going."""
+    flags: Any = compiler.Flags()
+    cpu_target.options.parse_as_flags(flags, options)
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+    library = Library()
+    contexts = cpu_target.typing_context, cpu_target.target_context
+    result = _Pipeline(*contexts, library, arguments, None, flags, {}).compile_extra(function)
+    result.fndesc.typemap = result.fndesc.calltypes = None  # large, of no more use, and not to be pickled
+    if library.size > MOST_INLINED:
+        library = library.built(result.fndesc.llvm_func_name)
+    return Body(result.signature, result.fndesc, library)
+
+
+def wrap(body: Body, options: dict[str, Any]) -> Entry:
+    """The wrapper unpacks Python's objects and releases the GIL."""
+    descriptor = body.descriptor
+    context = cpu_target.target_context.subtarget(enable_nrt=options["_nrt"])
+    context.refresh()
+    objects = environment.Environment.from_fndesc(descriptor)
+    library = Library()
+    library.add_linking_library(body.library.built(descriptor.llvm_func_name))
+    with context.push_code_library(library):
+        context.create_cpython_wrapper(library, descriptor, objects, None, release_gil=True)
+    library = library.built(descriptor.llvm_cpython_wrapper_name, context.get_env_name(descriptor), level=1)
+    return Entry(body.signature, descriptor, library, objects)
