@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bncore._runtime.checks import check_known
-from bncore._runtime.frames import column_arrays
+from bncore._runtime.frames import codes_and_categories, column_arrays
 from bncore._runtime.limits import MAX_COLUMNS, MAX_ROWS, MAX_STATES
 from bncore._runtime.threads import thread_map
 
@@ -70,6 +70,11 @@ class Data:
             label="encoding",
         )
         self._fill(columns, [codes for codes, _ in encoded], [labels for _, labels in encoded])
+        for name, size in zip(self.names, self.sizes.tolist(), strict=True):
+            if not size:
+                raise ValueError(f"column {name!r} is blank in every row")
+            if size > MAX_STATES:
+                raise ValueError(f"column {name!r} has {size:,} states; the limit is {MAX_STATES:,}")
 
     def _fill(self, columns: tuple[str, ...], codes: list[np.ndarray], states: list[pd.Index]) -> None:
         self.columns, self.names, self.codes, self.states = columns, tuple(sorted(columns)), codes, states
@@ -217,15 +222,11 @@ def _as_weights(numbers: np.ndarray) -> np.ndarray | None:
 
 def _encode(name: str, values: Any, declared: Iterable[Any] | None) -> tuple[np.ndarray, pd.Index]:
     if isinstance(values, pd.Categorical):
-        codes, labels = values.codes, values.dtype.categories
+        codes, labels = codes_and_categories(values)
     else:
         codes, labels = _factorize(name, values)
     if declared is not None:
         codes, labels = _recode(name, codes, labels, pd.Index(list(declared)))
-    if not len(labels):
-        raise ValueError(f"column {name!r} is blank in every row")
-    if len(labels) > MAX_STATES:
-        raise ValueError(f"column {name!r} has {len(labels):,} states; the limit is {MAX_STATES:,}")
     return codes, labels
 
 

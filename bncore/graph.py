@@ -227,11 +227,17 @@ class DAG(PDAG):
         families = (f"{node}|{':'.join(self.parents[node])}" if self.parents[node] else node for node in self.order)
         return "".join(f"[{family}]" for family in families)
 
+    @classmethod
+    def _unchecked(cls, nodes: tuple[str, ...], arcs: Iterable[Arc]) -> "DAG":
+        """For sorted arcs that are known to be sound: checking them takes as long as a small search."""
+        dag = cls.__new__(cls)
+        vars(dag).update(nodes=nodes, arcs=tuple(arcs), edges=())
+        return dag
+
     def _without_parents(self, children: Container[str], order: tuple[str, ...]) -> "DAG":
         """This graph less the arcs into `children`, for a caller who has already found its `order`."""
-        dag = DAG.__new__(DAG)
-        arcs = tuple([arc for arc in self.arcs if arc[1] not in children])
-        vars(dag).update(nodes=self.nodes, arcs=arcs, edges=(), order=order)
+        dag = DAG._unchecked(self.nodes, [arc for arc in self.arcs if arc[1] not in children])
+        vars(dag)["order"] = order
         return dag
 
     def ancestors(self, nodes: Iterable[str]) -> set[str]:

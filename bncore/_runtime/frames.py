@@ -18,7 +18,17 @@ _TEXT = pa.large_string()
 
 def column_arrays(frame: pd.DataFrame, places: list[int] | None = None) -> list[Any]:
     """The array of each column, or of those at these places, without the Series that `frame.items()` builds."""
-    return [frame._get_column_array(place) for place in (range(frame.shape[1]) if places is None else places)]
+    if places is not None:
+        return [frame._get_column_array(place) for place in places]
+    manager = frame._mgr
+    blocks = [block.values for block in manager.blocks]
+    located = zip(manager.blknos.tolist(), manager.blklocs.tolist(), strict=True)
+    return [blocks[block] if blocks[block].ndim == 1 else blocks[block][row] for block, row in located]
+
+
+def codes_and_categories(column: Any) -> tuple[np.ndarray, pd.Index]:
+    """Of a Categorical. The codes are its own, and must not be written to."""
+    return column._ndarray, column._dtype._categories
 
 
 def categorical_frame(columns: Mapping[str, pd.Categorical]) -> pd.DataFrame:

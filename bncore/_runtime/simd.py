@@ -11,17 +11,24 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
+from bncore._runtime.structs import address
+
 intrinsic: Any = extending.intrinsic  # kernels call these without the first argument
 
 WORD = ir.IntType(64)
 VECTOR = ir.VectorType(WORD, 8)
 VECTOR_BYTES = 64
+SHORT = ir.IntType(16)
+SHORT_SET = ir.VectorType(SHORT, 16)
+SHORT_SET_BYTES = 32
+GROUP = 15  # sets that are added at a time, so that the sums have four binary digits
+MOST_GROUPS = 17  # whose sums still fit a byte
 
 
 def aligned_bytes(size: int) -> np.ndarray:
     """Uninitialised bytes that start on a cache line."""
     spare = np.empty(size + VECTOR_BYTES, np.uint8)
-    skip = -spare.ctypes.data % VECTOR_BYTES
+    skip = -address(spare) % VECTOR_BYTES
     return spare[skip : skip + size]
 
 
@@ -96,11 +103,14 @@ def intersect(context: Any, target: Any, a: Any, b: Any, size: Any) -> Any:
 
 @intrinsic
 def four_overlaps(context: Any, four: Any, other: Any, size: Any) -> Any:
-    """How many members `other` shares with each of four adjacent sets of `size` bytes, as four 16-bit fields."""
+    """How many members `other` shares with each of four sets of `size` bytes, as four 16-bit fields.
+
+    `four` is the address of their four addresses.
+    """
 
     def emit(builder: Any, four: Any, other: Any, size: Any) -> Any:
         totals = [cgutils.alloca_once_value(builder, VECTOR(None)) for _ in range(4)]
-        starts = [builder.add(four, builder.mul(size, WORD(i))) for i in range(4)]
+        starts = [builder.load(builder.gep(builder.inttoptr(four, WORD.as_pointer()), [WORD(i)])) for i in range(4)]
         with cgutils.for_range(builder, builder.udiv(size, WORD(VECTOR_BYTES))) as loop:
             shared = builder.load(_vector(builder, other, loop.index))
             for start, total in zip(starts, totals, strict=True):
@@ -111,3 +121,66 @@ def four_overlaps(context: Any, four: Any, other: Any, size: Any) -> Any:
         return _call(builder, "llvm.vector.reduce.add.v8i64", WORD, packed)
 
     return _on_words(3, emit)
+
+
+@intrinsic
+def count_bits(context: Any, sets: Any, listed: Any, groups: Any, counts: Any) -> Any:
+    """To each of 256 int32 `counts`, add how many of the `listed` sets of 256 bits have that bit.
+
+    `listed` holds uint16 numbers of sets, in `groups` of GROUP, of which there are at most MOST_GROUPS.
+    """
+
+    def emit(builder: Any, sets: Any, listed: Any, groups: Any, counts: Any) -> Any:
+        sets, listed = builder.inttoptr(sets, SHORT_SET.as_pointer()), builder.inttoptr(listed, SHORT.as_pointer())
+        totals = [cgutils.alloca_once_value(builder, SHORT_SET(None)) for _ in range(8)]  # by place within a byte
+        with cgutils.for_range(builder, groups) as loop:
+            numbers = builder.gep(listed, [builder.mul(loop.index, WORD(GROUP))])
+            members = (builder.zext(builder.load(builder.gep(numbers, [WORD(i)])), WORD) for i in range(GROUP))
+            digits = _binary_digits(builder, [builder.load(builder.gep(sets, [member])) for member in members])
+            for total, more in zip(totals, _as_bytes(builder, digits), strict=True):
+                builder.store(builder.add(builder.load(total), more), total)
+        wide = ir.VectorType(ir.IntType(32), SHORT_SET_BYTES)
+        for i, part in enumerate(_interleaved(builder, [builder.load(total) for total in totals])):
+            target = builder.gep(builder.inttoptr(counts, wide.as_pointer()), [WORD(i)])
+            builder.store(builder.add(builder.load(target, align=4), builder.zext(part, wide)), target, align=4)
+        return groups
+
+    return _on_words(4, emit)
+
+
+def _binary_digits(builder: Any, addends: list[Any]) -> list[Any]:
+    """Add 2ᵏ − 1 sets bit by bit, with full adders. Gives k sets: the ones, the twos, and so on."""
+    if len(addends) == 1:
+        return addends
+    total, carries = addends[0], []
+    for a, b in zip(addends[1::2], addends[2::2], strict=True):
+        odd = builder.xor(a, b)
+        carries.append(builder.or_(builder.and_(a, b), builder.and_(odd, total)))
+        total = builder.xor(odd, total)
+    return [total, *_binary_digits(builder, carries)]
+
+
+def _as_bytes(builder: Any, digits: list[Any]) -> list[Any]:
+    """Four binary digits as eight vectors of bytes: byte j of the i-th is the number at bit 8j + i."""
+    fields = [[digit] for digit in (*digits, *[SHORT_SET(None)] * 4)]
+    for width, mask in (1, 0x5555), (2, 0x3333), (4, 0x0F0F):
+        shift, even = SHORT_SET([width] * SHORT_SET.count), SHORT_SET([mask] * SHORT_SET.count)
+        joined = []
+        for lows, highs in zip(fields[::2], fields[1::2], strict=True):
+            pairs = list(zip(lows, highs, strict=True))
+            swaps = [builder.and_(builder.xor(builder.lshr(low, shift), high), even) for low, high in pairs]
+            evens = [builder.xor(low, builder.shl(swap, shift)) for low, swap in zip(lows, swaps, strict=True)]
+            joined.append(evens + [builder.xor(high, swap) for high, swap in zip(highs, swaps, strict=True)])
+        fields = joined
+    return fields[0]
+
+
+def _interleaved(builder: Any, vectors: list[Any]) -> list[Any]:
+    """The first byte of each of eight vectors, then the second of each, and so on, again as eight vectors."""
+    size = SHORT_SET_BYTES
+    parts = [builder.bitcast(vector, ir.VectorType(ir.IntType(8), size)) for vector in vectors]
+    zipped = [place for i in range(size) for place in (i, size + i)]
+    halves = [ir.VectorType(ir.IntType(32), size)(half) for half in (zipped[:size], zipped[size:])]
+    for _ in range(3):
+        parts = [builder.shuffle_vector(parts[i], parts[i + 4], half) for i in range(4) for half in halves]
+    return parts

@@ -4,8 +4,10 @@ A named tuple would do, but numba passes each of its arrays as seven or more arg
 In a search that makes millions of small calls, that costs more than the counting, and slows compilation too.
 """
 
+import ctypes
 import zlib
 from functools import cache
+from struct import pack, unpack
 from typing import Any
 
 import numpy as np
@@ -16,10 +18,13 @@ from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import NativeValue, models, register_model, unbox
 
 WORD = ir.IntType(64)
+_word_at = ctypes.c_size_t.from_address
+_TYPES: dict[str, Any] = {"float64": types.float64, "int64": types.int64}  # names are quicker to hash than types
 
 
 def address(array: np.ndarray) -> int:
-    return array.ctypes.data
+    """As `array.ctypes.data`, which is slow. In numpy's C structure the address comes first after Python's own head."""
+    return _word_at(id(array) + object.__basicsize__).value
 
 
 class Struct:
@@ -42,13 +47,13 @@ class Struct:
                 kinds.append((value.dtype, value.ndim))
             elif isinstance(value, Struct):
                 words.append(value._address)
-                kinds.append(value._numba_type_)
+                kinds.append(value._numba_type_.name)
             elif isinstance(value, float):
-                words.append(int(np.float64(value).view(np.int64)))
-                kinds.append(types.float64)
+                words.append(unpack("q", pack("d", value))[0])
+                kinds.append("float64")
             else:
                 words.append(int(value))
-                kinds.append(types.int64)
+                kinds.append("int64")
         vars(self).update(fields)
         self._owners = fields  # keeps the memory alive, whatever is later assigned to the attributes
         self._words = np.array(words, np.int64)
@@ -59,6 +64,10 @@ class Struct:
         """A number field as the kernels left it."""
         offset, kind = self._numba_type_.fields[name]
         return self._words.view(kind.name)[offset].item()
+
+    def assign(self, name: str, number: int) -> None:
+        """Change a whole-number field for the kernels."""
+        self._words[self._numba_type_.fields[name][0]] = number
 
     def __reduce__(self) -> Any:
         raise TypeError("a Struct holds addresses, so it cannot be copied or leave its process")
@@ -79,9 +88,10 @@ def _struct_type(name: str, names: tuple[str, ...], kinds: tuple[Any, ...]) -> S
     fields, offset = {}, 0
     for field, kind in zip(names, kinds, strict=True):
         is_array = isinstance(kind, tuple)
-        fields[field] = offset, types.Array(from_dtype(kind[0]), kind[1], "C") if is_array else kind
+        fields[field] = offset, types.Array(from_dtype(kind[0]), kind[1], "C") if is_array else _TYPES[kind]
         offset += 1 + kind[1] if is_array else 1
-    return StructType(name, fields)
+    struct = StructType(name, fields)
+    return _TYPES.setdefault(struct.name, struct)
 
 
 register_model(StructType)(models.OpaqueModel)

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
+from numba.core import cgutils
 
 intrinsic: Any = extending.intrinsic  # kernels call these without the first argument
 
@@ -90,6 +91,54 @@ def store(typing: Any, array: Any, vector: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(array, VECTOR), emit
+
+
+@intrinsic
+def look_up(typing: Any, table: Any, places: Any) -> Any:
+    """The floats of a table at eight places, which are whole numbers within it."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        start = builder.bitcast(_start(context, builder, table, values[0]), FLOATS.element.as_pointer())
+        indices, found = builder.fptosi(values[1], ir.VectorType(ir.IntType(32), WIDTH)), FLOATS(None)
+        for lane in map(ir.IntType(32), range(WIDTH)):
+            entry = builder.load(builder.gep(start, [builder.extract_element(indices, lane)]))
+            found = builder.insert_element(found, entry, lane)
+        return found
+
+    return VECTOR(table, VECTOR), emit
+
+
+@intrinsic
+def if_above(typing: Any, a: Any, b: Any, value: Any) -> Any:
+    """`value` in the lanes where `a` is above `b`, and 0 in the others."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        a, b, value = (_as_vector(context, builder, *pair) for pair in zip(values, signature.args, strict=True))
+        return builder.select(builder.fcmp_ordered(">", a, b), value, FLOATS(None))
+
+    return VECTOR(a, b, value), emit
+
+
+@intrinsic
+def any_positive(typing: Any, vector: Any) -> Any:
+    """Whether some lane is above 0."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        flags = builder.bitcast(builder.fcmp_ordered(">", values[0], FLOATS(None)), ir.IntType(WIDTH))
+        return builder.icmp_unsigned("!=", flags, flags.type(0))
+
+    return types.boolean(VECTOR), emit
+
+
+@intrinsic
+def sqrt(typing: Any, vector: Any) -> Any:
+    """Square roots."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        root = cgutils.get_or_insert_function(builder.module, ir.FunctionType(FLOATS, [FLOATS]), "llvm.sqrt.v8f64")
+        return builder.call(root, values)
+
+    return VECTOR(VECTOR), emit
 
 
 @intrinsic

@@ -14,13 +14,16 @@ import math
 import numpy as np
 
 from bncore._runtime.compiler import kernel, leaf
-from bncore._runtime.simd import aligned_bytes, four_overlaps, intersect
 from bncore._runtime.structs import Struct
-from bncore.counts.rows import KEY_BLOCK, Rows, fill_keys, histogram
+from bncore.counts.by_row import MOST_CELLS, MOST_COUNTS, CellLists, cost_by_row, count_by_row, counts_per_cell
+from bncore.counts.by_state import SPLIT_COST, CellSets, count_by_state
+from bncore.counts.cache import sum_n_log_n
+from bncore.counts.histograms import SCRATCH, fill_keys, histogram
+from bncore.counts.packing import PANEL
+from bncore.counts.rows import Rows
 
 MAX_DENSE_CELLS = 1 << 22
-TILE_BYTES = 24_576
-SPLIT_COST = 3  # overlaps' worth of work to make one cell's bit set
+PLACE, TOTAL, LEFT, CLOSES = range(4)  # of an occupied cell in `runs`
 
 
 class Counter(Struct):
@@ -47,10 +50,14 @@ class Counter(Struct):
     is_sparse: int
 
     keys: np.ndarray
-    sets: np.ndarray  # two levels of bit sets, one for each occupied cell of Z and X
-    set_cells: np.ndarray
-    batch: np.ndarray  # tables counted by bit sets, [y state, cell of Z and X]; the first holds the totals
+    sets: CellSets
+    lists: CellLists
+    batch: np.ndarray  # each cell of Z and X's total, and then the tables that were counted together
     batch_start: np.ndarray  # of each Y's table, or -1
+    state_step: int  # in the batch, from one state of Y to the next
+    cell_step: int  # and from one cell of Z and X to the next
+    occupied: int  # how many cells of Z and X are listed in `runs`, or -1 until they are
+    runs: np.ndarray
     order: np.ndarray  # two permutations of the rows, and the stratum and cell of each place in the first
     is_sorted: int
     marks: np.ndarray
@@ -58,21 +65,24 @@ class Counter(Struct):
     def __init__(self, rows: Rows) -> None:
         columns, budget = len(rows.sizes), rows.bit_budget + 4
         room = max(rows.length + 1, min(4 * rows.length + 4096, MAX_DENSE_CELLS))
-        tables = np.empty((9, room), np.int32)
         names = "joint", "by_y", "by_x", "by_z", "x_slot", "y_slot", "x_stratum", "y_stratum", "x_state"
         super().__init__(
             rows=rows,
             variables=np.empty(2 * columns + 2, np.int64),
             ys=np.empty(columns, np.int64),
-            keys=np.empty(max(rows.length, KEY_BLOCK), np.uint32),
-            sets=aligned_bytes(2 * budget * rows.bits.shape[2]).reshape(2, -1),
-            set_cells=np.zeros((2, budget), np.uint32),
-            batch=np.empty((columns + 1) * budget, np.int32),
+            keys=np.empty(max(rows.length, SCRATCH), np.uint32),
+            sets=CellSets(rows),
+            lists=CellLists(rows),
+            batch=np.empty(max((columns + 1) * budget, MOST_CELLS + MOST_COUNTS), np.int32),
             batch_start=np.empty(columns, np.int64),
             order=np.empty((4, rows.length), np.uint32),
             marks=np.empty((3, int(rows.sizes.max()) + 1), np.int32),
-            **dict(zip(names, tables, strict=True)),
+            **{name: np.empty(room, np.int32) for name in names},
             **dict.fromkeys(("depth", "cells", "y_cells", "x_cells", "strata", "is_sparse", "is_sorted"), 0),
+            state_step=0,
+            cell_step=0,
+            occupied=0,
+            runs=np.empty((4, max(budget, MOST_CELLS)), np.int32),
         )
 
 
@@ -105,61 +115,36 @@ def begin(counter: Counter, z: np.ndarray, x: int, ys: np.ndarray) -> None:
     for i in range(depth):
         base[i] = z[i] if i < len(z) else x
         packed &= rows.first_set[base[i]] >= 0
-    counter.depth, counter.is_sorted = depth, 0
+    counter.depth, counter.is_sorted, counter.occupied = depth, 0, -1
     cells = configurations(rows, base)
-    end = 0.0
+    end = overlaps = 0.0
+    panels = 0
     for j in range(len(ys)):
         y = counter.ys[j] = ys[j]
+        if rows.first_bit[y] >= 0:
+            panels = max(panels, (rows.first_bit[y] + rows.sizes[y] - 2) // PANEL + 1)
         cost = cells * max(1.0, rows.sizes[y] - 1 + SPLIT_COST / len(ys))
         if packed and rows.first_set[y] >= 0 and cost <= rows.bit_budget:
             end = max(end, cells)
             counter.batch_start[j] = end
             end += cells * (rows.sizes[y] - 1)
+            overlaps += cost
         else:
             counter.batch_start[j] = -1
-    if end:
-        batch = counter.batch[: int(end)]
-        for i in range(len(batch)):
-            batch[i] = 0
-        _count_by_bits(counter, len(ys), int(cells))
-
-
-@leaf
-def _count_by_bits(counter: Counter, candidates: int, cells: int) -> None:
-    """Block by block, split the rows into the cells of Z and X, and overlap each with all but the last state of Y."""
-    rows, batch = counter.rows, counter.batch
-    blocks, _, size = rows.bits.shape
-    tile = TILE_BYTES // size // 4 * 4
-    for block in range(blocks):
-        states = np.int64(rows.bits.ctypes.data) + block * rows.bits.strides[0]
-        source, live, places = states, 1, counter.set_cells[1]
-        places[0] = 0
-        for level in range(counter.depth):
-            variable = counter.variables[level]
-            target = np.int64(counter.sets.ctypes.data) + (level & 1) * counter.sets.strides[0]
-            split, split_places, radix = 0, counter.set_cells[level & 1], rows.sizes[variable]
-            first = states + rows.first_set[variable] * size
-            for i in range(live):
-                for state in range(radix):
-                    members = intersect(target + split * size, source + i * size, first + state * size, size)
-                    split_places[split] = places[i] * radix + state
-                    if level == counter.depth - 1:
-                        batch[split_places[split]] += members
-                    split += members > 0
-            source, live, places = target, split, split_places
-        for low in range(0, live, tile):  # a tile of cells stays in the first cache while every Y streams past
-            high = min(low + tile, live)
-            for j in range(candidates):
-                start, y = counter.batch_start[j], counter.ys[j]
-                if start < 0:
-                    continue
-                for state in range(rows.sizes[y] - 1):
-                    other, counts = states + (rows.first_set[y] + state) * size, batch[start + state * cells :]
-                    for i in range(low, high, 4):
-                        four = four_overlaps(source + i * size, other, size)
-                        for k in range(4):
-                            if i + k < high:
-                                counts[places[np.uint64(i + k)]] += (four >> (16 * k)) & 0xFFFF
+            overlaps += rows.bit_budget * (rows.first_bit[y] >= 0)
+    is_by_row = cost_by_row(rows, cells, panels) < overlaps * rows.overlap_cost
+    batch = counter.batch[: int(cells * (1 + counts_per_cell(panels)) if is_by_row else end)]
+    for i in range(len(batch)):
+        batch[i] = 0
+    if is_by_row:
+        counter.state_step, counter.cell_step = 1, counts_per_cell(panels)
+        for j in range(len(ys)):
+            first = rows.first_bit[ys[j]]
+            counter.batch_start[j] = -1 if first < 0 else cells + first
+        count_by_row(counter.lists, rows, base, panels, batch[: int(cells)], batch[int(cells) :])
+    elif end:
+        counter.state_step, counter.cell_step = cells, 1
+        count_by_state(counter.sets, rows, base, int(cells), ys, counter.batch_start, batch)
 
 
 @leaf
@@ -175,13 +160,14 @@ def tabulate(counter: Counter, j: int) -> None:
     start = counter.batch_start[j]
     if start >= 0:
         base = cells // y_size
-        totals, counted, last = counter.batch, counter.batch[start:], joint[cells - base :]
+        last, step = joint[cells - base :], np.uint64(counter.cell_step)
         for i in range(base):
-            left = totals[i]
-            for at in range(i, cells - base, base):
-                joint[np.uint64(at)] = counted[np.uint64(at)]
-                left -= counted[np.uint64(at)]
-            last[i] = left
+            last[i] = counter.batch[i]
+        for state in range(y_size - 1):
+            layer, counted = joint[state * base :], counter.batch[start + state * counter.state_step :]
+            for i in range(base):
+                layer[i] = n = counted[np.uint64(i) * step]
+                last[i] -= n
     else:
         variables = counter.variables[depth + 1 : 2 * depth + 2]
         variables[0] = y
@@ -195,6 +181,50 @@ def tabulate(counter: Counter, j: int) -> None:
             total += joint[np.uint64(at)]
         by_y[i] = total
     counter.cells, counter.y_cells, counter.is_sparse = cells, y_cells, 0
+
+
+@leaf
+def sums_of_n_log_n(counter: Counter, j: int, table: np.ndarray, units: float) -> tuple[int, int]:
+    """`sum_n_log_n` of the `j`-th candidate's `joint` and `by_y`; where it can, straight from the batch."""
+    start = counter.batch_start[j]
+    if start < 0 or counter.rows.total >= len(table):
+        tabulate(counter, j)
+        joint = sum_n_log_n(counter.joint[: counter.cells], table, units)
+        return joint, sum_n_log_n(counter.by_y[: counter.y_cells], table, units)
+    if counter.occupied < 0:
+        _list_runs(counter)
+    places, left, closes = counter.runs[PLACE], counter.runs[LEFT], counter.runs[CLOSES]
+    joint = margin = run = 0
+    before = counter.runs[TOTAL]
+    for state in range(counter.rows.sizes[counter.ys[j]] - 1):
+        counted = counter.batch[start + state * counter.state_step :]
+        for i in range(counter.occupied):
+            n = counted[np.uint32(places[i])]
+            left[i] = before[i] - n
+            joint += table[np.uint32(n)]
+            margin += table[np.uint64((run + n) & closes[i])]
+            run = (run + n) & ~closes[i]
+        before = left
+    for i in range(counter.occupied):
+        joint += table[np.uint32(before[i])]
+        margin += table[np.uint64((run + before[i]) & closes[i])]
+        run = (run + before[i]) & ~closes[i]
+    return joint, margin
+
+
+@leaf
+def _list_runs(counter: Counter) -> None:
+    """List the occupied cells of Z and X. CLOSES has every bit set at the last cell of a stratum, and else none."""
+    runs, x_size, count = counter.runs, counter.rows.sizes[counter.variables[counter.depth - 1]], 0
+    for first in range(0, int(configurations(counter.rows, counter.variables[: counter.depth])), x_size):
+        for cell in range(first, first + x_size):
+            if counter.batch[cell]:
+                runs[PLACE, count], runs[TOTAL, count] = cell * counter.cell_step, counter.batch[cell]
+                runs[CLOSES, count] = 0
+                count += 1
+        if count:
+            runs[CLOSES, count - 1] = -1
+    counter.occupied = count
 
 
 @leaf
@@ -222,7 +252,7 @@ def _sort_rows(counter: Counter, variables: np.ndarray) -> None:
     for i in range(len(keys)):
         order[i], stratum[i], cell[i] = i, 0, 0
     for level in range(len(variables) - 1, -1, -1):
-        fill_keys(rows, variables[level : level + 1], 0, keys)
+        fill_keys(rows, variables[level : level + 1], 0, keys, 1)
         starts = counter.marks[0, : rows.sizes[variables[level]] + 1]
         for i in range(len(starts)):
             starts[i] = 0
@@ -236,7 +266,7 @@ def _sort_rows(counter: Counter, variables: np.ndarray) -> None:
         for i in range(len(keys)):
             order[i] = spare[i]
     for level in range(len(variables)):
-        fill_keys(rows, variables[level : level + 1], 0, keys)
+        fill_keys(rows, variables[level : level + 1], 0, keys, 1)
         changes = cell if level == len(variables) - 1 else stratum
         for i in range(1, len(keys)):
             changes[i] |= keys[order[i]] != keys[order[i - 1]]
@@ -254,7 +284,7 @@ def _count_by_sorting(counter: Counter, y: int) -> None:
     if not counter.is_sorted:
         _sort_rows(counter, counter.variables[:depth])
         counter.is_sorted = 1
-    fill_keys(rows, counter.variables[depth : depth + 1], 0, keys)
+    fill_keys(rows, counter.variables[depth : depth + 1], 0, keys, 1)
     order, strata, runs, weights = counter.order[0], counter.order[2], counter.order[3], rows.weights
     joint, by_x, by_y, by_z = counter.joint, counter.by_x, counter.by_y, counter.by_z
     x_slot, y_slot, x_stratum, y_stratum = counter.x_slot, counter.y_slot, counter.x_stratum, counter.y_stratum
@@ -289,8 +319,8 @@ def family_cells(counter: Counter, family: np.ndarray) -> tuple[np.ndarray, np.n
     rows = counter.rows
     strata, cells = np.empty(rows.length, np.uint32), np.empty(rows.length, np.uint32)
     if configurations(rows, family) <= len(counter.joint):
-        fill_keys(rows, family[:-1], 0, strata)
-        fill_keys(rows, family, 0, cells)
+        fill_keys(rows, family[:-1], 0, strata, 1)
+        fill_keys(rows, family, 0, cells, 1)
     else:
         _sort_rows(counter, family)
         for i, row in enumerate(counter.order[0]):

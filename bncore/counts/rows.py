@@ -5,24 +5,24 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bncore._runtime.compiler import has_vector_popcount, kernel, leaf
-from bncore._runtime.simd import VECTOR_BYTES, aligned_bytes, matches, pointer, popcount
+from bncore._runtime.compiler import has_vector_popcount, kernel
+from bncore._runtime.simd import GROUP, MOST_GROUPS, VECTOR_BYTES, aligned_bytes, popcount
 from bncore._runtime.structs import Struct, address
 from bncore._runtime.threads import in_lanes
+from bncore.counts.histograms import BIT_BLOCK, KEY_BLOCK, ONE_BYTE_STATES, SCRATCH, TWO_BYTE_STATES, fill_keys, histogram
+from bncore.counts.packing import PANEL, fill_bit_sets, fill_panels
 from bncore.data import WEIGHT_STEPS, Data
 
 NOTHING = -1
 """Stands where a variable may be absent. It acts as a last, constant column."""
 
-KEY_BLOCK = 1024  # rows whose keys are built at a time: they stay in the first cache
-BIT_BLOCK = 16_384  # rows in a block of bit sets: their counts must fit 16 bits
 MAX_BIT_STATES = 24
+MIN_PANEL_COLUMNS = 16
+MAX_PANEL_BITS = 32  # for each column, on average
+HISTOGRAM_COST = 0.5  # about nanoseconds a row
 MIN_ROWS_TO_MERGE = 30_000
 MAX_WEIGHTED_TOTAL = 2**28  # leaves room in 32 bits for a resample that favours the heavy rows
 HEAVY_BYTES = 8_000_000  # of bit sets, above which threads pay
-# A column with fewer states than these has codes of one byte, or of two. pandas does the same, which saves a copy.
-ONE_BYTE_STATES = 127
-TWO_BYTE_STATES = 32_767
 _UNWEIGHTED = np.empty(0, np.int32)
 
 
@@ -41,7 +41,13 @@ class Rows(Struct):
     weights: np.ndarray
     bits: np.ndarray  # [block, set, byte]; set 0 holds every row
     first_set: np.ndarray  # of each column, or -1 where it has none
-    bit_budget: int  # how many overlaps of bit sets cost as much as one pass over the codes
+    set_totals: np.ndarray  # [block, set]: its members
+    overlap_cost: float  # of two bit sets, in about nanoseconds
+    bit_budget: int  # how many overlaps cost as much as one histogram
+    panels: np.ndarray  # [block, panel, row, word]: each row's states as bits, PANEL to a panel, and then an empty row
+    first_bit: np.ndarray  # of each column, or -1 where it has none. A column's last state has no bit
+    bit_totals: np.ndarray  # how many rows have each bit
+    has_panels: int  # whether `add_panels` has filled them
 
     def __init__(
         self, codes: list[np.ndarray], sizes: np.ndarray, weights: np.ndarray = _UNWEIGHTED, unit: float = 1.0
@@ -49,27 +55,45 @@ class Rows(Struct):
         self.codes = codes
         self.group: np.ndarray | None = None  # the stored row of each original one, where equal rows were merged
         length = len(codes[0])
-        sizes = np.append(sizes, 1)
-        sets = sizes * (sizes <= (0 if len(weights) else MAX_BIT_STATES))  # a bit cannot carry a weight
-        sets[NOTHING] = 0
-        first_set = np.where(sets, sets.cumsum() - sets + 1, -1)
-        first_set[NOTHING] = 0
+        states = sizes.tolist()
+        most_states = 0 if len(weights) else MAX_BIT_STATES  # a bit cannot carry a weight
+        sets = [size if size <= most_states else 0 for size in states]
         blocks = math.ceil(length / BIT_BLOCK)
         vectors = math.ceil(length / (blocks * 8 * VECTOR_BYTES))
-        shape = blocks, int(sets.sum()) + 1, vectors * VECTOR_BYTES
+        shape = blocks, sum(sets) + 1, vectors * VECTOR_BYTES
+        overlap_cost = blocks * (4 + vectors * (0.25 if has_vector_popcount() else 1.7))
+        bits = [size - 1 if size < ONE_BYTE_STATES else 0 for size in states]
+        suits_panels = not len(weights) and MIN_PANEL_COLUMNS <= len(bits) >= sum(bits) / MAX_PANEL_BITS
+        panels = math.ceil(sum(bits) / PANEL) if suits_panels else 0
+        panel_shape = blocks, panels, math.ceil(length / blocks) + 1, PANEL // 64
         super().__init__(
             starts=np.array([address(column) for column in codes]),
-            sizes=sizes,
+            sizes=np.array([*states, 1]),
             length=length,
             total=int(weights.sum()) if len(weights) else length,
             unit=unit,
             weights=weights,
             bits=aligned_bytes(math.prod(shape)).reshape(shape),
-            first_set=first_set,
-            bit_budget=0 if len(weights) else _overlaps_per_pass(length, blocks, vectors),
+            first_set=_firsts(sets, 1),
+            set_totals=np.empty(shape[:2], np.int32),
+            overlap_cost=overlap_cost,
+            bit_budget=0 if len(weights) else int(HISTOGRAM_COST * length / overlap_cost),
+            panels=aligned_bytes(8 * math.prod(panel_shape)).view(np.int64).reshape(panel_shape),
+            first_bit=_firsts(bits, 0),
+            bit_totals=np.empty(panels * PANEL, np.int32),
+            has_panels=0,
         )
-        self.table_cost = _table_cost(length, sets[:-1])
-        self.has_blanks = any(in_lanes(lambda lane: _pack(self, *lane), heavy=self.bits.size > HEAVY_BYTES))
+        self.table_cost = _table_cost(length, sets)
+        self.has_blanks = any(in_lanes(lambda lane: fill_bit_sets(self, *lane), heavy=self.bits.size > HEAVY_BYTES))
+
+    def add_panels(self) -> None:
+        """Lay the rows out for counting many tables at once, which pays in a search."""
+        # Threads that come at once write the same values, and so need no lock.
+        if self.panels.size and not self.current("has_panels"):
+            totals, listed = np.zeros_like(self.bit_totals), np.empty(GROUP * MOST_GROUPS, np.uint16)
+            fill_panels(self, totals, np.empty(len(listed), np.int64), listed)
+            self.bit_totals[:] = totals
+            self.assign("has_panels", 1)
 
     @property
     def evidence(self) -> float:
@@ -152,7 +176,7 @@ def count_table(data: Data, variables: Sequence[int]) -> np.ndarray:
 def count_rows(rows: Rows, variables: Sequence[int]) -> np.ndarray:
     """As `count_table`. The counts are whole numbers, except under survey weights."""
     table = np.empty(rows.sizes[list(variables)], np.int32)
-    histogram(rows, np.array(variables, np.int64), table.reshape(-1), np.empty(KEY_BLOCK, np.uint32))
+    histogram(rows, np.array(variables, np.int64), table.reshape(-1), np.empty(SCRATCH, np.uint32))
     return table * rows.unit if rows.is_surveyed else table.astype(np.int64)
 
 
@@ -172,105 +196,28 @@ def _code_type(size: int) -> type:
     return np.int8 if size < ONE_BYTE_STATES else np.int16 if size < TWO_BYTE_STATES else np.int32
 
 
-def _overlaps_per_pass(length: int, blocks: int, vectors: int) -> int:
-    """In quarters of a nanosecond, a histogram costs 4 a row, and an overlap costs 16 a block and 1 or 4 a vector."""
-    per_vector = 1 if has_vector_popcount() else 4
-    return 4 * length // (blocks * (vectors * per_vector + 16))
+def _firsts(widths: list[int], start: int) -> np.ndarray:
+    """Where each column's run begins, or -1 if it has none; and 0 for NOTHING.
+
+    The narrowest come first. A score often rules the wide ones out unseen, and their panels are then passed over.
+    """
+    firsts = [-1] * len(widths)
+    for column in sorted(range(len(widths)), key=widths.__getitem__):
+        if widths[column]:
+            firsts[column] = start
+            start += widths[column]
+    return np.array([*firsts, 0])
 
 
-def _table_cost(length: int, sets: np.ndarray) -> int:
+def _table_cost(length: int, sets: list[int]) -> int:
     """About how many nanoseconds a table of three columns takes, given each column's number of bit sets.
 
     A histogram takes one a row. If all three columns have bit sets, 700 cells cost as much as a histogram.
     """
-    with_sets = int(np.count_nonzero(sets))
-    cells = (int(sets.sum()) / max(with_sets, 1)) ** 3
+    with_sets = len(sets) - sets.count(0)
+    cells = (sum(sets) / max(with_sets, 1)) ** 3
     saved = (with_sets / len(sets)) ** 3 * (1 - min(cells / 700, 1.0))
     return int(60 + length * (1 - saved))
-
-
-@leaf
-def extend_keys(rows: Rows, variable: int, first: int, keys: np.ndarray) -> None:
-    """Append a digit to each key: the code of `variable` in the rows from `first` on."""
-    size = rows.sizes[variable]
-    if size == 1:
-        return
-    radix, start = np.uint32(size), rows.starts[variable]
-    if size < ONE_BYTE_STATES:
-        narrow = pointer(start + first, np.uint8)
-        for i in range(len(keys)):
-            keys[i] = keys[i] * radix + narrow[i]
-    elif size < TWO_BYTE_STATES:
-        middling = pointer(start + 2 * first, np.uint16)
-        for i in range(len(keys)):
-            keys[i] = keys[i] * radix + middling[i]
-    else:
-        wide = pointer(start + 4 * first, np.uint32)
-        for i in range(len(keys)):
-            keys[i] = keys[i] * radix + wide[i]
-
-
-@leaf
-def fill_keys(rows: Rows, variables: np.ndarray, first: int, keys: np.ndarray) -> None:
-    """The cell of each row from `first` on, in the table of `variables`."""
-    for i in range(len(keys)):
-        keys[i] = 0
-    for variable in variables:
-        extend_keys(rows, variable, first, keys)
-
-
-@leaf
-def histogram(rows: Rows, variables: np.ndarray, table: np.ndarray, scratch: np.ndarray) -> None:
-    """Count the rows into the flat `table` of `variables`."""
-    for i in range(len(table)):
-        table[i] = 0
-    for first in range(0, rows.length, KEY_BLOCK):
-        keys = scratch[: min(KEY_BLOCK, rows.length - first)]
-        fill_keys(rows, variables, first, keys)
-        if len(rows.weights):
-            weights = rows.weights[first:]
-            for i in range(len(keys)):
-                table[keys[i]] += weights[i]
-        else:
-            for i in range(len(keys)):
-                table[keys[i]] += 1
-
-
-@leaf
-def _pack(rows: Rows, lane: int, lanes: int) -> bool:
-    """Fill every `lanes`-th block of bit sets; true if a code is blank."""
-    blocks, _, size = rows.bits.shape
-    words, blank = size // 8, False
-    for block in range(lane, blocks, lanes):
-        first = block * size * 8
-        count = max(0, min(size * 8, rows.length - first))
-        sets = pointer(np.int64(rows.bits.ctypes.data) + block * rows.bits.strides[0], np.int64)
-        for word in range(words):
-            left = count - 64 * word
-            sets[word] = -1 if left >= 64 else (1 << max(left, 0)) - 1
-        for variable in range(len(rows.starts)):
-            states, start = rows.sizes[variable], rows.starts[variable]
-            # A blank has its top bit set, and no state's code has.
-            width = 1 if states < ONE_BYTE_STATES else 2 if states < TWO_BYTE_STATES else 4
-            raw, seen = pointer(start + width * first, np.uint8), np.uint8(0)
-            if width == 1:
-                for i in range(count):
-                    seen = np.uint8(seen | raw[i])
-            else:
-                for i in range(count):
-                    seen = np.uint8(seen | raw[width * i + width - 1])
-            blank |= bool(seen >= 128)
-            if rows.first_set[variable] < 0:
-                continue
-            for state in range(states):
-                at = (rows.first_set[variable] + state) * words
-                for word in range(count // 64):
-                    sets[at + word] = matches(start + first + 64 * word, state)
-                for word in range(count // 64, words):
-                    sets[at + word] = 0
-                for i in range(count // 64 * 64, count):
-                    sets[at + (i >> 6)] |= np.int64(raw[i] == state) << (i & 63)
-    return blank
 
 
 def _merged(data: Data, codes: list[np.ndarray]) -> Rows | None:
@@ -281,24 +228,29 @@ def _merged(data: Data, codes: list[np.ndarray]) -> Rows | None:
         return None
     plain = Struct(starts=np.array([address(column) for column in codes]), sizes=data.sizes)
     group = np.empty(len(data), np.uint32)
-    examples, weights = _group_equal_rows(plain, int(data.sizes.prod()), group)
-    if not len(examples):
+    keys, weights = _group_equal_rows(plain, int(data.sizes.prod()), group)
+    if not len(keys):
         return None
-    rows = Rows([column.take(examples) for column in codes], data.sizes, weights)
+    digits = []
+    for size in data.sizes.tolist()[::-1]:
+        earlier = keys // size
+        digits.append((keys - earlier * size).astype(_code_type(size)))
+        keys = earlier
+    rows = Rows(digits[::-1], data.sizes, weights)
     rows.group = group
     return rows
 
 
 @kernel
 def _group_equal_rows(rows: Rows, cells: int, group: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Number each row by the rank of its cell among the occupied ones; give a row and the count of each.
+    """Number each row by the rank of its cell among the occupied ones; give the key and the count of each.
 
     Both are empty if fewer than half the rows repeat.
     """
     occupied = np.zeros(cells // 64 + 1, np.int64)
     for first in range(0, len(group), KEY_BLOCK):
         keys = group[first : first + KEY_BLOCK]
-        fill_keys(rows, np.arange(len(rows.starts)), first, keys)
+        fill_keys(rows, np.arange(len(rows.starts)), first, keys, 1)
         for key in keys:
             occupied[key >> 6] |= 1 << (key & 63)
     before, distinct = np.empty(len(occupied), np.uint32), 0
@@ -306,11 +258,11 @@ def _group_equal_rows(rows: Rows, cells: int, group: np.ndarray) -> tuple[np.nda
         before[word] = distinct
         distinct += popcount(occupied[word])
     if 2 * distinct > len(group):
-        return np.empty(0, np.int32), np.empty(0, np.int32)
-    examples, weights = np.empty(distinct, np.int32), np.zeros(distinct, np.int32)
+        return group[:0], np.zeros(0, np.int32)
+    cell_keys, weights = np.empty(distinct, np.uint32), np.zeros(distinct, np.int32)
     for i in range(len(group)):
         key = group[i]
         rank = np.uint32(before[key >> 6] + popcount(occupied[key >> 6] & ((1 << (key & 63)) - 1)))
-        group[i], examples[rank] = rank, i
+        group[i], cell_keys[rank] = rank, key
         weights[rank] += 1
-    return examples, weights
+    return cell_keys, weights

@@ -7,12 +7,13 @@ import numpy as np
 from bncore._runtime.compiler import kernel, leaf
 from bncore._runtime.threads import in_lanes
 from bncore.counts.contingency import Counter, begin, tabulate
-from bncore.counts.rows import NOTHING, Rows, histogram
+from bncore.counts.histograms import histogram
+from bncore.counts.rows import NOTHING, Rows
 
 if TYPE_CHECKING:
     from bncore.inference.model import Layout
 
-HEAVY_CODES = 20_000_000  # read in all, above which threads pay
+HEAVY_CODES = 5_000_000  # read in all, above which threads pay
 _NO_PARENT = np.array([NOTHING])
 
 

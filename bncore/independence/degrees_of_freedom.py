@@ -9,6 +9,7 @@ import numpy as np
 
 from bncore._runtime.compiler import leaf
 from bncore._runtime.structs import Struct
+from bncore._runtime.vectors import WIDTH
 from bncore.counts.contingency import Counter, configurations
 from bncore.counts.rows import Rows
 from bncore.independence.chi_squared_tail import log_chi_squared_tail
@@ -64,10 +65,13 @@ class NullDistribution(Struct):
     third_cumulant: float
     live_rows: float  # the rows of the strata in which the statistic can vary
     margins: np.ndarray  # [4, group, 2]: of X, of Y, and two spare
+    cells: np.ndarray
 
     def __init__(self, rows: Rows) -> None:
         sums = dict.fromkeys(("mean", "variance", "third_cumulant", "live_rows"), 0.0)
-        super().__init__(margins=np.empty((4, int(rows.sizes.max()), 2)), **sums)
+        states = int(rows.sizes.max())
+        pairs = min(states**2, 2 * int(rows.evidence + 1))  # of groups: N rows make at most √(2N)
+        super().__init__(margins=np.empty((4, states, 2)), cells=np.empty((3, pairs + WIDTH + 1)), **sums)
 
 
 @leaf
@@ -112,7 +116,10 @@ def _add_stratum(null: NullDistribution, row_groups: int, column_groups: int, un
     c, _ = states_and_rows(columns)
     if r < 2 or c < 2:
         return
-    mean, variance, third = pearson_moments(n, rows, columns) if pearson else g2_moments(n, rows, columns, spare)
+    if pearson:
+        mean, variance, third = pearson_moments(n, rows, columns)
+    else:
+        mean, variance, third = g2_moments(n, rows, columns, spare, null.cells)
     null.mean += np.rint(mean / GRAIN) * GRAIN
     null.variance += np.rint(variance / GRAIN) * GRAIN
     null.third_cumulant += np.rint(third / GRAIN) * GRAIN

@@ -8,11 +8,14 @@ import math
 
 import numpy as np
 
+from bncore._runtime import vectors
 from bncore._runtime.compiler import leaf
+from bncore._runtime.vectors import WIDTH, Vector
 from bncore.independence.margins import TIMES, TOTAL
 
 LARGE_CELL = 10.0  # from this expected count up, a series in its inverse is as good as the sum over all counts
 NEGLIGIBLE = 1e-7  # the probability at which that sum stops
+LEAST_TERMS = 3
 N_LOG_N = np.array([n * math.log(max(n, 1)) for n in range(64)])  # as far as it can go
 
 
@@ -47,7 +50,7 @@ def _inverse_shares(n: float, margin: np.ndarray) -> tuple[float, float, float, 
 
 
 @leaf
-def g2_moments(n: float, rows: np.ndarray, columns: np.ndarray, scratch: np.ndarray) -> tuple[float, float, float]:
+def g2_moments(n: float, rows: np.ndarray, columns: np.ndarray, scratch: np.ndarray, cells: np.ndarray) -> tuple[float, float, float]:
     """The mean and variance of G², and a rough third cumulant.
 
     G² is a sum of deviances, one for each cell. Each is taken as its mean, plus `slope` times the cell's count, plus
@@ -58,8 +61,10 @@ def g2_moments(n: float, rows: np.ndarray, columns: np.ndarray, scratch: np.ndar
         linear   t (N − t) on the diagonal, and −t t' off it              (over N² (N − 1))
         square   pairs(t) pairs(N − t) on it, and pairs(t) pairs(t') off  (over `_square_scale`)
 
-    `scratch` is [group of columns, 2].
+    `scratch` is [group of columns, 2]. `cells` is scratch too: three rows, each WIDTH longer than all pairs of groups.
     """
+    _work_out_small_cells(n, rows, columns, cells)
+    small = np.uint64(0)
     for j in range(len(columns)):
         scratch[j, 0] = scratch[j, 1] = 0.0
     mean = linear = square = all_slopes = all_curvatures = 0.0
@@ -69,8 +74,9 @@ def g2_moments(n: float, rows: np.ndarray, columns: np.ndarray, scratch: np.ndar
         for j in range(len(columns)):
             c = columns[j, TOTAL]
             times = columns[j, TIMES]
-            if r * c < LARGE_CELL * n:
-                expected, slope, curvature = _small_cell(n, r, c)
+            if _is_small(n, r, c):
+                expected, slope, curvature = cells[0, small], cells[1, small], cells[2, small]
+                small += np.uint64(1)
             else:
                 expected, slope, curvature = _large_cell(n, r, c)
             mean += rows[i, TIMES] * times * expected
@@ -112,40 +118,63 @@ def _square_scale(n: float) -> float:
 
 
 @leaf
-def _small_cell(n: float, r: float, c: float) -> tuple[float, float, float]:
+def _work_out_small_cells(n: float, rows: np.ndarray, columns: np.ndarray, cells: np.ndarray) -> None:
+    """Fill `cells` with the mean, slope and curvature of each small cell, row by row."""
+    means, slopes, curvatures = cells[0], cells[1], cells[2]
+    count = np.uint64(0)
+    for i in range(len(rows)):
+        for j in range(len(columns)):
+            means[count], slopes[count] = rows[i, TOTAL], columns[j, TOTAL]  # until they are worked out
+            count += np.uint64(_is_small(n, rows[i, TOTAL], columns[j, TOTAL]))
+    for spare in range(np.uint64(WIDTH)):
+        means[count + spare] = slopes[count + spare] = 1.0
+    for first in range(0, np.int64(count), WIDTH):
+        mean, slope, curvature = _small_cells(n, vectors.load(means[first:]), vectors.load(slopes[first:]))
+        vectors.store(means[first:], mean)
+        vectors.store(slopes[first:], slope)
+        vectors.store(curvatures[first:], curvature)
+
+
+@leaf
+def _is_small(n: float, r: float, c: float) -> bool:
+    return r * c < LARGE_CELL * n
+
+
+@leaf
+def _small_cells(n: float, r: Vector, c: Vector) -> tuple[Vector, Vector, Vector]:
     """The mean, slope and curvature of the deviance 2 (k log(k/e) − k + e), summed over the hypergeometric count k.
 
     The curvature is that which gives all the variance that the slope leaves.
     """
     e = r * c / n
-    tangent = math.log(e) + 1
-    least = max(0.0, r + c - n)
-    k = least
-    weight = 1.0
-    total = first = second = with_count = 0.0
-    while k < least + 3 or weight > NEGLIGIBLE * total:
-        deviance = 2 * (N_LOG_N[np.uint64(k)] - k * tangent + e)
+    tangent = vectors.log(e) + 1
+    k = vectors.if_above(r + c, n, r + c - n)
+    weight = vectors.spread(1.0)
+    total = first = second = with_count = vectors.spread(0.0)
+    terms = 0
+    while vectors.any_positive(weight):
+        deviance = 2 * (vectors.look_up(N_LOG_N, k) - k * tangent + e)
         total += weight
         first += weight * deviance
         second += weight * deviance * deviance
         with_count += weight * deviance * (k - e)
         weight *= (r - k) * (c - k) / ((k + 1) * (n - r - c + k + 1))
         k += 1
-        if weight == 0:
-            break
+        terms += 1
+        if terms >= LEAST_TERMS:
+            weight = vectors.if_above(weight, NEGLIGIBLE * total, weight)
     mean = first / total
     covariance = with_count / total
     slope = covariance * n * (n - 1) / (e * (n - r) * (n - c))
-    spread = _pairs(r) * _pairs(n - r) * _pairs(c) * _pairs(n - c)
-    if spread == 0:  # the count has two values, so a line fits
-        return mean, slope, 0.0
-    left = max(0.0, second / total - mean * mean - slope * covariance)
-    return mean, slope, math.sqrt(left * _square_scale(n) / spread)
+    spread = _pairs(r) * _pairs(n - r) * _pairs(c) * _pairs(n - c)  # 0 if the count has two values, and so a line fits
+    left = second / total - mean * mean - slope * covariance
+    curvature = vectors.sqrt(vectors.if_above(left, 0, left) * _square_scale(n) / spread)
+    return mean, slope, vectors.if_above(spread, 0, curvature)
 
 
 @leaf
 def _large_cell(n: float, r: float, c: float) -> tuple[float, float, float]:
-    """As `_small_cell`, from the Taylor series of the deviance about the expected count e."""
+    """As `_small_cells`, for one, from the Taylor series of the deviance about the expected count e."""
     p = r / n
     q = c / n
     inverse = n / (r * c)

@@ -185,6 +185,7 @@ class Problem:
 
     def scorer(self, cache: np.ndarray | int) -> Scorer:
         """A scorer for one thread, on a shared cache or a new one of about this many entries."""
+        self.rows.add_panels()
         return self.objective.scorer(self.rows, new_cache(cache) if isinstance(cache, int) else cache)
 
     @cached_property
@@ -223,4 +224,4 @@ class Problem:
             score = total_score(self.rows, self.objective, families)
         steps = np.array([score] if history is None else history, float)
         forced = tuple(self.arcs(matrix & ~self._allowed_by_user.T)) if self._is_constrained else ()
-        return Learned(DAG(self.data.columns, self.arcs(matrix)), float(score), steps, details, pdag, forced)
+        return Learned(DAG._unchecked(self.data.columns, self.arcs(matrix)), float(score), steps, details, pdag, forced)

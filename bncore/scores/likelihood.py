@@ -6,8 +6,8 @@ from functools import cache
 import numpy as np
 
 from bncore._runtime.compiler import leaf
-from bncore.counts.cache import n_log_n_table, set_key, sum_n_log_n, units_per_nat
-from bncore.counts.contingency import configurations, tabulate
+from bncore.counts.cache import n_log_n_table, set_key, units_per_nat
+from bncore.counts.contingency import configurations, sums_of_n_log_n
 from bncore.counts.rows import Rows, count_rows
 from bncore.scores.terms import Terms, add_known_terms, add_new_terms
 
@@ -58,9 +58,7 @@ def _add_likelihoods(
     state.family_key = state.margin_key ^ state.keys[child]
     work = add_known_terms(state, child, parents, candidates, to_beat, scores)
     for i in range(state.open):
-        tabulate(counter, i)
-        joint = sum_n_log_n(counter.joint[: counter.cells], state.n_log_n, state.units)
-        margin = sum_n_log_n(counter.by_y[: counter.y_cells], state.n_log_n, state.units)
+        joint, margin = sums_of_n_log_n(counter, i, state.n_log_n, state.units)
         add_new_terms(state, i, joint, margin, scores)
     return work
 

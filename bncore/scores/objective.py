@@ -24,7 +24,7 @@ from bncore.scores.scorer import Scorer, family_score
 SCORES = ("loglik", "aic", "bic", "mit", "k2", "bdeu", "bds", "qnml", "hierarchical")
 LEAST_TOLERANCE = 1.49e-8  # bnlearn's
 TOLERANCE_PER_ROW = 1e-13  # a larger score has a larger rounding error
-HEAVY_CODES = 20_000_000  # rows times families, above which threads pay
+HEAVY_CODES = 2_000_000  # rows times families, above which threads pay
 
 
 class Objective:

@@ -14,8 +14,8 @@ from bncore.independence.verdicts import Judge
 from bncore.learners.constraint.separating_sets import Search, fill_marginal
 from bncore.learners.problem import Problem
 
-HEAVY = 3_000_000  # the work of testing every pair once (about nanoseconds) above which threads pay
-BATCHES = 64  # into which heavy work is cut: enough to keep the threads level and the bar moving
+HEAVY = 200_000  # the work of testing every pair once (about nanoseconds) above which threads pay
+LEAST_BATCHES, MOST_BATCHES = 5, 64  # into which heavy work is cut: enough to keep the threads level and the bar moving
 
 WIDE = 250
 """Among more variables the safe rule shrinks alpha in proportion, so that each meets no more neighbours by chance."""
@@ -53,8 +53,10 @@ class PairTests:
         self.signal = new_signal()
         table_cost = problem.table_cost
         self.heavy = n * n * table_cost > HEAVY
+        self.batches = min(MOST_BATCHES, LEAST_BATCHES + n * n * table_cost // HEAVY) if self.heavy else 1
         # Room for some tests a pair; but no more than a table is worth, since a large cache is slow to read.
         cache = new_cache(min(24 * n * n, 256 * table_cost))
+        problem.rows.add_panels()
         self._idle = [
             Search(
                 Judge(Tester(problem.rows, test, sparse), self.log_alpha, self.marginal, cache),
@@ -94,7 +96,7 @@ class PairTests:
 
     def in_batches(self, step: Callable[..., Any], items: np.ndarray, *arguments: Any) -> list[Any]:
         """As `each`, for a kernel that takes an array of items."""
-        size = math.ceil(len(items) / BATCHES) if self.heavy else len(items)
+        size = math.ceil(len(items) / self.batches)
         return self.each(step, [items[i : i + size] for i in range(0, len(items), max(size, 1))], *arguments)
 
     def sets(self, step: Callable[..., np.ndarray], *arguments: Any) -> np.ndarray:

@@ -1,0 +1,101 @@
+"""Counting row by row. A row's *key* is its cell in a flat table: its codes, read as the digits of one number."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bncore._runtime.compiler import leaf
+from bncore._runtime.simd import pointer
+
+if TYPE_CHECKING:
+    from bncore.counts.rows import Rows
+
+# A column with fewer states than these has codes of one byte, or of two. pandas does the same, which saves a copy.
+ONE_BYTE_STATES = 127
+TWO_BYTE_STATES = 32_767
+KEY_BLOCK = 2048  # rows whose keys are built at a time: they stay in the first cache
+BIT_BLOCK = 16_384  # rows in a block of bit sets: their counts must fit 16 bits
+COPIES = 4  # of a small table, which rows use in turn: adding to a count must wait for the last addition to it
+SMALL_TABLE = 1024
+TURNS = (np.arange(BIT_BLOCK) % COPIES).astype(np.uint16)
+SCRATCH = KEY_BLOCK + COPIES * SMALL_TABLE
+
+
+@leaf
+def _append_digit(rows: "Rows", variable: int, first: int, keys: np.ndarray) -> None:
+    """Append a digit to each key: the code of `variable` in the rows from `first` on."""
+    size = rows.sizes[variable]
+    if size == 1:
+        return
+    radix, start = np.uint32(size), rows.starts[variable]
+    if size < ONE_BYTE_STATES:
+        narrow = pointer(start + first, np.uint8)
+        for i in range(len(keys)):
+            keys[i] = keys[i] * radix + narrow[i]
+    elif size < TWO_BYTE_STATES:
+        middling = pointer(start + 2 * first, np.uint16)
+        for i in range(len(keys)):
+            keys[i] = keys[i] * radix + middling[i]
+    else:
+        wide = pointer(start + 4 * first, np.uint32)
+        for i in range(len(keys)):
+            keys[i] = keys[i] * radix + wide[i]
+
+
+@leaf
+def fill_keys(rows: "Rows", variables: np.ndarray, first: int, keys: np.ndarray, copies: int) -> None:
+    """The cell of each row from `first` on, in 1 or COPIES `copies` of the table of `variables`."""
+    if copies == 1:
+        for i in range(len(keys)):
+            keys[i] = 0
+    else:
+        for i in range(len(keys)):
+            keys[i] = TURNS[i]
+    done = 0
+    while done < len(variables):
+        a, b = variables[done], variables[done + 1 if done + 1 < len(variables) else done]
+        a_size, b_size = rows.sizes[a], rows.sizes[b]
+        if a != b and 1 < a_size < ONE_BYTE_STATES and 1 < b_size < ONE_BYTE_STATES:  # two digits in one pass
+            high, low = pointer(rows.starts[a] + first, np.uint8), pointer(rows.starts[b] + first, np.uint8)
+            for i in range(len(keys)):
+                keys[i] = (keys[i] * np.uint32(a_size) + high[i]) * np.uint32(b_size) + low[i]
+            done += 2
+        else:
+            _append_digit(rows, a, first, keys)
+            done += 1
+
+
+@leaf
+def histogram(rows: "Rows", variables: np.ndarray, table: np.ndarray, scratch: np.ndarray) -> None:
+    """Count the rows into the flat `table` of `variables`. `scratch` has room for SCRATCH uint32 numbers."""
+    cells = len(table)
+    copies = COPIES if cells <= SMALL_TABLE and 4 * COPIES * cells <= rows.length else 1
+    start = np.int64(table.ctypes.data if copies == 1 else scratch[KEY_BLOCK:].ctypes.data)
+    counts = pointer(start, np.int32)
+    for cell in range(copies * cells):
+        counts[cell] = 0
+    if cells <= 2**16:  # twice as many keys then fit a vector
+        _add_rows(rows, variables, start, scratch.view(np.uint16), copies)
+    else:
+        _add_rows(rows, variables, start, scratch, copies)
+    if copies > 1:
+        for cell in range(cells):
+            total = 0
+            for copy in range(COPIES):
+                total += counts[copy * cells + cell]
+            table[cell] = total
+
+
+@leaf
+def _add_rows(rows: "Rows", variables: np.ndarray, start: int, scratch: np.ndarray, copies: int) -> None:
+    counts = pointer(start, np.int32)
+    for first in range(0, rows.length, KEY_BLOCK):
+        keys = scratch[: KEY_BLOCK if first + KEY_BLOCK < rows.length else rows.length - first]
+        fill_keys(rows, variables, first, keys, copies)
+        if len(rows.weights):
+            weights = rows.weights[first:]
+            for i in range(len(keys)):
+                counts[keys[i]] += weights[i]
+        else:
+            for i in range(len(keys)):
+                counts[keys[i]] += 1

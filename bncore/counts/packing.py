@@ -1,0 +1,90 @@
+"""Codes as bits, both ways round: for each state the set of its rows, and for each row the set of its states."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bncore._runtime.compiler import leaf
+from bncore._runtime.simd import MOST_GROUPS, SHORT_SET_BYTES, count_bits, matches, pointer, popcount
+from bncore.counts.histograms import ONE_BYTE_STATES, TWO_BYTE_STATES
+
+if TYPE_CHECKING:
+    from bncore.counts.rows import Rows
+
+PANEL = 8 * SHORT_SET_BYTES  # bits of a row that lie together
+
+
+@leaf
+def fill_bit_sets(rows: "Rows", lane: int, lanes: int) -> bool:
+    """Fill every `lanes`-th block of bit sets; true if a code is blank."""
+    blocks, _, size = rows.bits.shape
+    words, blank = size // 8, False
+    for block in range(lane, blocks, lanes):
+        first = block * size * 8
+        count = max(0, min(size * 8, rows.length - first))
+        sets = pointer(np.int64(rows.bits.ctypes.data) + block * rows.bits.strides[0], np.int64)
+        for word in range(words):
+            left = count - 64 * word
+            sets[word] = -1 if left >= 64 else (1 << max(left, 0)) - 1
+        for variable in range(len(rows.starts)):
+            states, start = rows.sizes[variable], rows.starts[variable]
+            # A blank has its top bit set, and no state's code has.
+            width = 1 if states < ONE_BYTE_STATES else 2 if states < TWO_BYTE_STATES else 4
+            raw, seen = pointer(start + width * first, np.uint8), np.uint8(0)
+            if width == 1:
+                for i in range(count):
+                    seen = np.uint8(seen | raw[i])
+            else:
+                for i in range(count):
+                    seen = np.uint8(seen | raw[width * i + width - 1])
+            blank |= bool(seen >= 128)
+            if rows.first_set[variable] < 0:
+                continue
+            for state in range(states):
+                at = (rows.first_set[variable] + state) * words
+                for word in range(count // 64):
+                    sets[at + word] = matches(start + first + 64 * word, state)
+                for word in range(count // 64, words):
+                    sets[at + word] = 0
+                for i in range(count // 64 * 64, count):
+                    sets[at + (i >> 6)] |= np.int64(raw[i] == state) << (i & 63)
+                members = 0
+                for word in range(words):
+                    members += popcount(sets[at + word])
+                rows.set_totals[block, rows.first_set[variable] + state] = members
+    return blank
+
+
+@leaf
+def fill_panels(rows: "Rows", totals: np.ndarray, words: np.ndarray, listed: np.ndarray) -> None:
+    """Also add the bits to `totals`. The rest is scratch, for as many rows as `count_bits` takes."""
+    blocks, panels, room, width = rows.panels.shape
+    for block in range(blocks):
+        length = min(room - 1, rows.length - block * (room - 1))
+        for panel in range(panels):
+            sets = rows.panels[block, panel]
+            for first in range(0, length, len(listed)):
+                count = min(len(listed), length - first)
+                for word in range(width):
+                    _spell_rows(rows, block * (room - 1) + first, panel * PANEL + 64 * word, words[:count])
+                    sets[room - 1, word] = 0
+                    for i in range(count):
+                        sets[np.uint64(first + i), word] = words[i]
+                for i in range(len(listed)):
+                    listed[i] = first + i if i < count else room - 1
+                target = totals[panel * PANEL :].ctypes.data
+                count_bits(sets.ctypes.data, listed.ctypes.data, MOST_GROUPS, target)
+
+
+@leaf
+def _spell_rows(rows: "Rows", first: int, lowest: int, words: np.ndarray) -> None:
+    """The 64 bits from `lowest` up, of each row from `first` on."""
+    for i in range(len(words)):
+        words[i] = 0
+    for variable in range(len(rows.starts)):
+        shift, bits = rows.first_bit[variable] - lowest, rows.sizes[variable] - 1
+        if rows.first_bit[variable] >= 0 and -bits < shift < 64:
+            codes, end = pointer(rows.starts[variable] + first, np.uint8), np.uint64(min(bits + shift, 64))
+            for i in range(len(words)):
+                place = np.uint64(codes[i] + shift)
+                words[i] |= 1 << place if place < end else 0
