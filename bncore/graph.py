@@ -4,7 +4,7 @@ import heapq
 import re
 import sys
 from collections import Counter
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import chain, combinations
 from types import MappingProxyType
@@ -232,12 +232,6 @@ class DAG(PDAG):
         """For sorted arcs that are known to be sound: checking them takes as long as a small search."""
         dag = cls.__new__(cls)
         vars(dag).update(nodes=nodes, arcs=tuple(arcs), edges=())
-        return dag
-
-    def _without_parents(self, children: Container[str], order: tuple[str, ...]) -> "DAG":
-        """This graph less the arcs into `children`, for a caller who has already found its `order`."""
-        dag = DAG._unchecked(self.nodes, [arc for arc in self.arcs if arc[1] not in children])
-        vars(dag)["order"] = order
         return dag
 
     def ancestors(self, nodes: Iterable[str]) -> set[str]:

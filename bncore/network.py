@@ -12,16 +12,17 @@ import pandas as pd
 
 from bncore._runtime.checks import check_choice, check_count, check_known
 from bncore._runtime.frames import plain_series, text_index
-from bncore._runtime.limits import MAX_ROWS, MAX_TABLE_CELLS
+from bncore._runtime.limits import MAX_ROWS
 from bncore.data import BLANK, Table
 from bncore.graph import DAG
-from bncore.inference import batch, posterior, questions, sampling, weighting
-from bncore.inference.model import Layout, as_cells, as_states, cut, lay_out
+from bncore.inference import batch, posterior, questions, small_trees
+from bncore.inference.changes import SET, changed_tables
+from bncore.inference.model import Layout, as_cells, as_states, lay_out
 from bncore.inference.posterior import Posterior
 from bncore.inference.scope import Question
+from bncore.inference.simulation import sampling, weighting
 from bncore.prediction import TABLES, Predictor, Preparation, Targets, listed, row_labels
 
-MAX_JOINT_STATES = MAX_TABLE_CELLS // 10
 SHOWN_NODES = 60
 SUMMARY_SAMPLES = 100_000
 
@@ -86,10 +87,6 @@ class Network(Predictor):
         return "\n".join(lines)
 
     @cached_property
-    def _by_name(self) -> np.ndarray:
-        return self._numbers(sorted(self._number))
-
-    @cached_property
     def tables(self) -> Mapping[str, np.ndarray]:
         """Each node's probabilities given its parents, read-only."""
         cells = self._cells.view()
@@ -148,26 +145,15 @@ class Network(Predictor):
 
         Each is given a state, or {state: probability} for a policy that sets it at random.
         """
-        settings, forced = self._prepared_evidence(interventions), {}
-        for node, setting in settings.items():
+        return _Intervened(self, self._as_settings(interventions))
+
+    def _as_settings(self, interventions: Mapping[str, Any]) -> dict[str, list[float]]:
+        settings = {}
+        for node, setting in self._prepared_evidence(interventions).items():
             if node not in self._number:
                 check_known([node], self._number, "the intervention")
-            forced[self._number[node]] = self._codebook.distribution(node, setting, "the intervention")
-        old_numbers, layout, cells = cut(self._layout, self._cells, self._by_name, forced)
-        names = self.dag.order
-        order = tuple(map(names.__getitem__, old_numbers))
-        number = dict(zip(order, range(len(order)), strict=True))
-        network = Network.__new__(Network)
-        vars(network).update(
-            dag=self.dag._without_parents(set(settings.keys()), order),
-            states=self.states,
-            preparation=self.preparation,
-            _layout=layout,
-            _cells=cells,
-            _number=number,
-            _codebook=self._codebook.renumbered(number),
-        )
-        return network
+            settings[node] = self._codebook.distribution(node, setting, "the intervention")
+        return settings
 
     # Questions about one case. The evidence gives each observed node a state, a set of states, or {state: likelihood}.
 
@@ -184,29 +170,32 @@ class Network(Predictor):
         `method` is "exact", or "lw" for likelihood weighting with that many `samples`.
         """
         nodes = listed(target)
-        targets, given = self._numbers(nodes), self._evidence(evidence)
-        if len(nodes) > 1 and (size := math.prod(given.layout.sizes_of(targets))) > MAX_JOINT_STATES:
-            raise ValueError(
-                f"those nodes have {size:,} combinations of states; the limit is {MAX_JOINT_STATES:,}. "
-                "Ask about fewer, or use explain for the most probable one"
-            )
         doubt = ""
         if method != "exact":
             check_choice("method", method, ("exact", "lw"))
-            question, streams = Question(targets, weighted=given.weighted), sampling.new_streams(self._layout, seed)
-            samples = _check_rows("samples", samples, 1)
-            found = weighting.weigh(self._layout, given.cells, question, given.case, samples, streams)
+            found = self._weighed(nodes, evidence, _check_rows("samples", samples, 1), seed)
             doubt = f", or is too rare for {samples:,} samples to meet it"
-        elif len(nodes) == 1:
-            found = given.answer(targets).posteriors[:, 0]
-        else:
-            found = questions.joint_posterior(given, targets)
+        elif (found := self._posterior_if_small(nodes, evidence, [])) is None:
+            found = questions.joint_posterior(self._evidence(evidence), self._numbers(nodes))
         if math.isnan(found[0]):
             raise _impossible(evidence, doubt)
         if isinstance(target, str):
             return posterior.as_posterior(found, self.states[target].view(), target)
         index = posterior.combinations([self.states[node] for node in nodes], nodes)
         return posterior.as_posterior(found, index, ", ".join(nodes))
+
+    def _posterior_if_small(self, nodes: list[str], evidence: Findings, changes: list[float]) -> np.ndarray | None:
+        targets, book, states = self._numbers(nodes), self._codebook, 1
+        for node in nodes:
+            states *= len(book.labels(node))
+        case = book.encode_one(self._prepared_evidence(evidence), changes)
+        return small_trees.posterior_if_small(self._layout, self._cells, changes, case, targets, states)
+
+    def _weighed(self, nodes: list[str], evidence: Findings, samples: int, seed: int | None) -> np.ndarray:
+        targets, given = self._numbers(nodes), self._evidence(evidence)
+        questions.check_joint_size(self._layout, targets)
+        question, streams = Question(targets, weighted=given.weighted), sampling.new_streams(self._layout, seed)
+        return weighting.weigh(self._layout, given.cells, question, given.case, samples, streams)
 
     def marginals(self, evidence: Findings = None, targets: Targets = None) -> dict[str, Posterior]:
         """What `query` gives for each of `targets`, or for every node, all from one junction tree."""
@@ -292,16 +281,18 @@ class Network(Predictor):
     def _prepared_evidence(self, evidence: Findings) -> Mapping[str, Any]:
         if evidence is None:
             return {}
-        if not hasattr(evidence, "items") or isinstance(evidence, pd.DataFrame):
+        if type(evidence) is not dict and (not hasattr(evidence, "items") or isinstance(evidence, pd.DataFrame)):
             shown = "a table; predict_proba takes those" if isinstance(evidence, TABLES) else repr(evidence)
             raise ValueError(f"the evidence must map nodes to labels, as in {{'A': 'yes'}}, not {shown}")
         return evidence if self.preparation is None else self.preparation.apply_to_evidence(evidence)
 
     def _evidence(self, evidence: Findings) -> questions.Evidence:
-        likelihoods: dict[int, list[float]] = {}
-        case = self._codebook.encode_one(self._prepared_evidence(evidence), likelihoods)
-        given = questions.Evidence(self._layout, self._cells, case)
-        return given.with_likelihoods(likelihoods) if likelihoods else given
+        changes: list[float] = []
+        case = self._codebook.encode_one(self._prepared_evidence(evidence), changes)
+        if not changes:
+            return questions.Evidence(self._layout, self._cells, case)
+        cells, weighted, log_scale = changed_tables(self._layout, self._cells, np.array(changes))
+        return questions.Evidence(self._layout, cells, case, weighted, log_scale)
 
     def save(self, path: FilePath) -> None:
         """Write the network exactly, for `load`. An earlier file is replaced only once the new one is whole."""
@@ -326,6 +317,40 @@ class Network(Predictor):
         from bncore.io.network_files import to_pgmpy
 
         return to_pgmpy(self)
+
+
+class _Intervened(Network):
+    """What `do` gives. Cutting the graph takes longer than a small query, so it is put off until something needs it.
+
+    Until then a query goes to the old graph, with every row of a set node's table made the same.
+    """
+
+    _before: Network
+    _settings: dict[str, list[float]]
+
+    def __init__(self, before: Network, settings: dict[str, list[float]]) -> None:
+        vars(self).update(_before=before, _settings=settings, states=before.states, preparation=before.preparation)
+
+    @cached_property
+    def _cut(self) -> Network:
+        before, settings = self._before, self._settings
+        dag = DAG._unchecked(before.dag.nodes, [arc for arc in before.dag.arcs if arc[1] not in settings])
+        tables = {**before.tables, **settings}
+        layout = lay_out(dag, before._layout.sizes[before._numbers(list(dag.order))].tolist())
+        cells = np.concatenate([np.ravel(tables[node]) for node in dag.order])
+        return Network.from_cells(dag, dict(self.states), layout, cells)
+
+    dag = cached_property(lambda self: self._cut.dag)  # type: ignore[assignment]
+    _layout = cached_property(lambda self: self._cut._layout)  # type: ignore[assignment]
+    _cells = cached_property(lambda self: self._cut._cells)  # type: ignore[assignment]
+
+    def do(self, interventions: Mapping[str, Any]) -> Network:
+        return _Intervened(self._before, self._settings | self._before._as_settings(interventions))
+
+    def _posterior_if_small(self, nodes: list[str], evidence: Findings, changes: list[float]) -> np.ndarray | None:
+        for node, chances in self._settings.items():
+            changes += SET, self._before._number[node], *chances
+        return self._before._posterior_if_small(nodes, evidence, changes)
 
 
 def check_dag(dag: Any) -> None:

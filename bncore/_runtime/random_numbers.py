@@ -4,11 +4,13 @@ import numpy as np
 
 from bncore._runtime.compiler import leaf
 
+STEP = np.uint64(0x9E3779B97F4A7C15)  # a stream that starts one word later is greater by this
+
 
 @leaf
 def splitmix64(stream: np.uint64, index: int) -> np.uint64:
     """Word number `index` of a SplitMix64 stream (Steele, Lea and Flood, 2014)."""
-    z = stream + np.uint64(index) * np.uint64(0x9E3779B97F4A7C15)
+    z = stream + np.uint64(index) * STEP
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return z ^ (z >> np.uint64(31))

@@ -73,6 +73,7 @@ def thread_map(
     items: Iterable[Any],
     *,
     heavy: bool = True,
+    brief: bool = False,
     label: str = "working",
     signal: np.ndarray | None = None,
     total: int | None = None,
@@ -81,6 +82,7 @@ def thread_map(
 
     Work that is not `heavy` (a few milliseconds in all) stays on this thread. Otherwise this thread only waits, so
     that it can show progress and hear Ctrl-C: it then drops the items not yet begun and sets `signal[STOP]`.
+    Heavy work that is `brief` (a tenth of a second at most) is begun by this thread too, which saves waking one.
     The bar counts items or, given a signal, `signal[DONE]` out of `total`.
     """
     if not heavy or is_worker():
@@ -89,8 +91,10 @@ def thread_map(
     bar = None
     try:
         threads = thread_count()
-        for _ in range(min(threads, len(job.items))):
+        for _ in range(min(threads, len(job.items)) - int(brief)):
             _pool(os.getpid(), threads).put(job)
+        if brief:
+            job.work()
         while len(job.results) < len(job.items) and not job.failures:
             if job.is_quiet_for(BAR_SECONDS):
                 if bar is None:
@@ -177,10 +181,10 @@ def lane_count(heavy: bool) -> int:
     return thread_count() if heavy else 1
 
 
-def in_lanes(work: Callable[[Lane], T], *, heavy: bool, label: str = "working") -> list[T]:
+def in_lanes(work: Callable[[Lane], T], *, heavy: bool, brief: bool = False, label: str = "working") -> list[T]:
     """`work` on each lane of a job: one lane for each thread if it is `heavy`, and else one in all."""
     lanes = lane_count(heavy)
-    return thread_map(work, [Lane(number, lanes) for number in range(lanes)], heavy=heavy, label=label)
+    return thread_map(work, [Lane(number, lanes) for number in range(lanes)], heavy=heavy, brief=brief, label=label)
 
 
 @cache

@@ -30,7 +30,13 @@ class CellSets(Struct):
 
 @leaf
 def count_by_state(
-    space: CellSets, rows: Rows, variables: np.ndarray, cells: int, ys: np.ndarray, starts: np.ndarray, batch: np.ndarray
+    space: CellSets,
+    rows: Rows,
+    variables: np.ndarray,
+    cells: int,
+    ys: np.ndarray,
+    starts: np.ndarray,
+    batch: np.ndarray,
 ) -> None:
     """Count into `batch`, which starts as zeros: first the `cells` of `variables`, then each Y's table at its start.
 
@@ -96,7 +102,9 @@ def _split(space: CellSets, rows: Rows, variables: np.ndarray, sets: int, totals
 
 
 @leaf
-def _add_overlaps(many: np.ndarray, length: int, few: np.ndarray, few_length: int, size: int, batch: np.ndarray) -> None:
+def _add_overlaps(
+    many: np.ndarray, length: int, few: np.ndarray, few_length: int, size: int, batch: np.ndarray
+) -> None:
     """Of each set in one list with each in the other. A tile of the longer list stays in the first cache meanwhile."""
     tile, starts, places = TILE_BYTES // size // 4 * 4, np.int64(many.ctypes.data), many[PLACE]
     for i in range(length, length + 3):  # sets are taken in fours

@@ -9,7 +9,15 @@ from bncore._runtime.compiler import has_vector_popcount, kernel
 from bncore._runtime.simd import GROUP, MOST_GROUPS, VECTOR_BYTES, aligned_bytes, popcount
 from bncore._runtime.structs import Struct, address
 from bncore._runtime.threads import in_lanes
-from bncore.counts.histograms import BIT_BLOCK, KEY_BLOCK, ONE_BYTE_STATES, SCRATCH, TWO_BYTE_STATES, fill_keys, histogram
+from bncore.counts.histograms import (
+    BIT_BLOCK,
+    KEY_BLOCK,
+    ONE_BYTE_STATES,
+    SCRATCH,
+    TWO_BYTE_STATES,
+    fill_keys,
+    histogram,
+)
 from bncore.counts.packing import PANEL, fill_bit_sets, fill_panels
 from bncore.data import WEIGHT_STEPS, Data
 
@@ -22,7 +30,7 @@ MAX_PANEL_BITS = 32  # for each column, on average
 HISTOGRAM_COST = 0.5  # about nanoseconds a row
 MIN_ROWS_TO_MERGE = 30_000
 MAX_WEIGHTED_TOTAL = 2**28  # leaves room in 32 bits for a resample that favours the heavy rows
-HEAVY_BYTES = 8_000_000  # of bit sets, above which threads pay
+HEAVY_CODES = 3_000_000  # to be packed, above which threads pay
 _UNWEIGHTED = np.empty(0, np.int32)
 
 
@@ -84,7 +92,8 @@ class Rows(Struct):
             has_panels=0,
         )
         self.table_cost = _table_cost(length, sets)
-        self.has_blanks = any(in_lanes(lambda lane: fill_bit_sets(self, *lane), heavy=self.bits.size > HEAVY_BYTES))
+        is_heavy = length * len(codes) > HEAVY_CODES
+        self.has_blanks = any(in_lanes(lambda lane: fill_bit_sets(self, *lane), heavy=is_heavy, brief=True))
 
     def add_panels(self) -> None:
         """Lay the rows out for counting many tables at once, which pays in a search."""

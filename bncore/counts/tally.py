@@ -24,6 +24,7 @@ def tally(layout: "Layout", rows: Rows, places: np.ndarray) -> np.ndarray:
     in_lanes(
         lambda lane: _tally(layout, Counter(rows), columns, _NO_PARENT, *lane, counts),
         heavy=rows.length * len(columns) > HEAVY_CODES,
+        brief=True,  # the kernel could not be stopped anyway
     )
     return counts * rows.unit
 

@@ -11,7 +11,7 @@ from bncore.data import BLANK, Data
 from bncore.fitting.priors import Prior
 from bncore.inference.batch import Batch, Question
 from bncore.inference.model import Layout
-from bncore.inference.sampling import new_streams
+from bncore.inference.simulation.sampling import new_streams
 
 LEAST_LIMIT = 2_000
 SWEEPS = 4

@@ -50,7 +50,9 @@ def _inverse_shares(n: float, margin: np.ndarray) -> tuple[float, float, float, 
 
 
 @leaf
-def g2_moments(n: float, rows: np.ndarray, columns: np.ndarray, scratch: np.ndarray, cells: np.ndarray) -> tuple[float, float, float]:
+def g2_moments(
+    n: float, rows: np.ndarray, columns: np.ndarray, scratch: np.ndarray, cells: np.ndarray
+) -> tuple[float, float, float]:
     """The mean and variance of G², and a rough third cumulant.
 
     G² is a sum of deviances, one for each cell. Each is taken as its mean, plus `slope` times the cell's count, plus

@@ -152,7 +152,7 @@ def new_answers(layout: Layout, question: Question, states: np.ndarray, streams:
     cases, targets = states.shape[1], question.targets
     log_evidence = np.empty(cases)
     log_evidence.fill(np.nan)
-    posteriors = np.empty((sum(layout.sizes_of(targets)), cases))
+    posteriors = np.empty((sum(layout.sizes_of(targets)) if len(targets) else 0, cases))
     counts = NO_NUMBERS if question.families is False or len(streams) else np.zeros(layout.table_start[-1])
     completed = states.copy() if len(streams) or len(question.maximised) else NO_STATES
     return Answers(log_evidence, targets, posteriors, counts, NO_NUMBERS, streams, completed)

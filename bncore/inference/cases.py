@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 from difflib import get_close_matches
 from typing import Any
@@ -13,6 +13,7 @@ import pandas as pd
 from bncore._runtime.checks import check_between, check_choice, check_known
 from bncore._runtime.frames import column_arrays
 from bncore.data import BLANK, Data, Table, renumber
+from bncore.inference.changes import WEIGH
 from bncore.inference.model import TOLERANCE
 
 UNKNOWN = -2  # a value that is no state
@@ -25,6 +26,21 @@ NOT_GIVEN = -1.0
 LARGEST = sys.float_info.max
 
 
+class _ByNode(dict[str, Any]):
+    """What is made of each node's states, on first use; and only once for the many nodes that share theirs."""
+
+    def __init__(self, states: Mapping[str, pd.Index], make: Callable[[str], Any]) -> None:
+        self._states, self._make = states, make
+        self._made: dict[int, Any] = {}
+
+    def __missing__(self, node: str) -> Any:
+        key = id(self._states[node])
+        if key not in self._made:
+            self._made[key] = self._make(node)
+        made = self[node] = self._made[key]
+        return made
+
+
 class Codebook:
     """Turns labels into codes. `number` gives each node's row in the result.
 
@@ -35,38 +51,14 @@ class Codebook:
     def __init__(self, states: Mapping[str, pd.Index], number: Mapping[str, int]) -> None:
         self.states = states
         self.number = number
-        # These are by the id of an Index, since most nodes of a large network share their states.
-        self._labels: dict[int, list[Any]] = {}
-        self._codes: dict[int, dict[Any, int]] = {}
-        self._dtypes: dict[int, pd.CategoricalDtype] = {}
-        self._readings: dict[int, dict[Any, list[Any]]] = {}
-
-    def renumbered(self, number: Mapping[str, int]) -> "Codebook":
-        """The codebook of the same nodes and states in another order. The two share what they have looked up."""
-        book = Codebook.__new__(Codebook)
-        vars(book).update(vars(self), number=number)
-        return book
-
-    def labels(self, node: str) -> list[Any]:
-        """A node's labels, as plain Python values."""
-        key = id(self.states[node])
-        if key not in self._labels:
-            self._labels[key] = self.states[node].tolist()
-        return self._labels[key]
-
-    def codes(self, node: str) -> dict[Any, int]:
-        """The code of each of a node's labels."""
-        key = id(self.states[node])
-        if key not in self._codes:
-            self._codes[key] = {label: code for code, label in enumerate(self.labels(node))}
-        return self._codes[key]
-
-    def dtype(self, node: str) -> pd.CategoricalDtype:
-        """The type of a column of a node's states."""
-        key = id(self.states[node])
-        if key not in self._dtypes:
-            self._dtypes[key] = pd.CategoricalDtype(self.states[node])
-        return self._dtypes[key]
+        self._blank_case = np.full((len(number), 1), BLANK, np.int32)
+        labels = _ByNode(states, lambda node: states[node].tolist())
+        self._codes = _ByNode(states, lambda node: {label: code for code, label in enumerate(labels[node])})
+        self._readings = _ByNode(states, lambda node: _by_reading(labels[node]))
+        # Each takes a node. They give its labels as plain Python values, the code of each, and the type of its column.
+        self.labels: Callable[[str], list[Any]] = labels.__getitem__
+        self.codes: Callable[[str], dict[Any, int]] = self._codes.__getitem__
+        self.dtype: Callable[[str], Any] = _ByNode(states, lambda node: pd.CategoricalDtype(states[node])).__getitem__
 
     def code(self, node: str, label: Any, where: str = "the evidence") -> int:
         """The code of one label, which must be a state."""
@@ -91,13 +83,7 @@ class Codebook:
         return DOUBTFUL  # text that is spelt otherwise may be another label: 720.1 and 720.10 are two laws
 
     def _alike(self, node: str, label: Any) -> list[Any]:
-        key = id(self.states[node])
-        if key not in self._readings:
-            readings: dict[Any, list[Any]] = {}
-            for state in self.codes(node):
-                readings.setdefault(_reading(state), []).append(state)
-            self._readings[key] = readings
-        return self._readings[key].get(_reading(label), [])
+        return self._readings[node].get(_reading(label), [])
 
     def _not_a_state(self, node: str, label: Any) -> str:
         labels = self.labels(node)
@@ -111,29 +97,27 @@ class Codebook:
             near = [spellings[spelling] for spelling in get_close_matches(label.casefold(), spellings)]
         return f"{problem}; did you mean {' or '.join(map(repr, near))}?" if near else problem
 
-    def encode_one(self, evidence: Mapping[str, Any], likelihoods: dict[int, list[float]] | None = None) -> np.ndarray:
+    def encode_one(self, evidence: Mapping[str, Any], changes: list[float] | None = None) -> np.ndarray:
         """A single column of codes. Evidence is always a label, never a position.
 
-        A node that is given a set of states, or a likelihood for each, stays blank and is put in `likelihoods`.
+        A node that is given a set of states, or a likelihood for each, stays blank and is added to the `changes`.
         """
-        number, states, codes = self.number, self.states, self._codes
-        case = np.empty(len(number), np.int32)
-        case.fill(BLANK)
+        case, number, codes = self._blank_case.copy(), self.number, self._codes
         for name, label in evidence.items():
             try:
-                if type(label) is dict and likelihoods is not None:  # spares the time of an exception
-                    likelihoods[number[name]] = self.likelihood(name, label)
+                if type(label) is dict and changes is not None:  # spares the time of an exception
+                    changes += WEIGH, number[name], *self.likelihood(name, label)
                 else:
-                    case[number[name]] = codes[id(states[name])][label]
-            except (KeyError, TypeError):  # also the first time that a node is met
+                    case[number[name], 0] = codes[name][label]
+            except (KeyError, TypeError):
                 node = str(name)
                 if node not in number:
                     check_known([node], number, "the evidence")
-                if likelihoods is not None and isinstance(label, SOFT):
-                    likelihoods[number[node]] = self.likelihood(node, label)
+                if changes is not None and isinstance(label, SOFT):
+                    changes += WEIGH, number[node], *self.likelihood(node, label)
                 elif pd.isna(label) is not True:
-                    case[number[node]] = self.code(node, label)
-        return case[:, None]
+                    case[number[node], 0] = self.code(node, label)
+        return case
 
     def likelihood(self, node: str, given: Any, where: str = "the evidence") -> list[float]:
         """A number for each state, from a set of states or from {state: number}."""
@@ -162,7 +146,9 @@ class Codebook:
         if isinstance(given, (set, frozenset, list)):
             raise ValueError(f"{where} must give {node!r} one state, or a probability for each; not {given!r}")
         if isinstance(given, str) or not isinstance(given, SOFT):
-            return self.likelihood(node, {given}, where)
+            chances = [0.0] * len(self.codes(node))
+            chances[self.code(node, given, where)] = 1.0
+            return chances
         chances = self.likelihood(node, given, where)
         total = sum(chances)
         if abs(total - 1) > TOLERANCE:
@@ -240,6 +226,13 @@ def _reading(label: Any) -> Any:
     """What is left of a label once it has been written to a file and read back, whatever its case and padding."""
     text = str(label).strip().casefold().removesuffix(" 00:00:00")
     return Decimal(text) if NUMBER.fullmatch(text) else text
+
+
+def _by_reading(labels: list[Any]) -> dict[Any, list[Any]]:
+    readings: dict[Any, list[Any]] = {}
+    for label in labels:
+        readings.setdefault(_reading(label), []).append(label)
+    return readings
 
 
 def _folded(name: str) -> str:

@@ -1,19 +1,20 @@
 """The questions about one case that are more than a marginal posterior, each put to the same junction tree."""
 
 import math
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from bncore._runtime.compiler import leaf
-from bncore.data import BLANK
-from bncore.inference import batch, sampling
+from bncore._runtime.limits import MAX_TABLE_CELLS
+from bncore.inference import batch
 from bncore.inference.backtracking import choose_states
+from bncore.inference.changes import with_child_of
 from bncore.inference.model import Layout
 from bncore.inference.propagation import Answers
 from bncore.inference.scope import NO_NODES, Question
+from bncore.inference.simulation import sampling
 
+MAX_JOINT_STATES = MAX_TABLE_CELLS // 10
 NO_INFORMATION = 1e-14  # bits; less is rounding
 
 
@@ -26,101 +27,30 @@ class Evidence(NamedTuple):
     weighted: np.ndarray = NO_NODES  # the nodes that have likelihoods
     log_scale: float = 0.0  # what that scaling took from ln P(e)
 
-    def with_likelihoods(self, likelihoods: dict[int, list[float]]) -> "Evidence":
-        """The same case with a likelihood for each state of these nodes."""
-        cells = self.cells.copy()
-        nodes = np.fromiter(likelihoods, np.int64, len(likelihoods))
-        numbers = np.fromiter(chain.from_iterable(likelihoods.values()), np.float64)
-        log_scale = _multiply_in(self.layout.sizes, self.layout.table_start, nodes, numbers, cells)
-        return Evidence(self.layout, cells, self.case, nodes, log_scale)
-
     def answer(self, targets: np.ndarray = NO_NODES, maximised: np.ndarray = NO_NODES) -> Answers:
         """The probability of the evidence, with the posteriors of `targets` or the best states of `maximised`."""
         question = Question(targets, False, False, self.weighted, maximised)
         return batch.answer_one(self.layout, self.cells, question, self.case)
 
 
-@leaf
-def _multiply_in(
-    sizes: np.ndarray, table_start: np.ndarray, nodes: np.ndarray, likelihoods: np.ndarray, cells: np.ndarray
-) -> float:
-    """Scale the nodes' `likelihoods`, which lie end to end, into their tables. Gives the logarithm of the scale."""
-    log_scale = 0.0
-    first = 0
-    for i in range(len(nodes)):
-        size = sizes[nodes[i]]
-        top = 0.0
-        for state in range(size):
-            if likelihoods[first + state] > top:
-                top = likelihoods[first + state]
-        for row in range(table_start[nodes[i]], table_start[nodes[i] + 1], size):
-            for state in range(size):
-                cells[row + state] *= likelihoods[first + state] / top
-        log_scale += np.log(top)
-        first += size
-    return log_scale
-
-
 def joint_posterior(evidence: Evidence, targets: np.ndarray) -> np.ndarray:
-    """P(targets | e), the last changing fastest; NaN if e is impossible.
-
-    It is the posterior of the family of an added node, which has one state and the targets as its parents.
-    """
-    old, cells = evidence.layout, evidence.cells
-    n, states = len(old.sizes), math.prod(old.sizes_of(targets))
-    layout = Layout(
-        np.empty(n + 1, np.int64),
-        np.empty(n + 2, np.int64),
-        np.empty(len(old.families) + len(targets) + 1, np.int64),
-        np.empty(n + 2, np.int64),
-    )
-    new_cells, case, added = np.empty(len(cells) + states), np.empty((n + 1, 1), np.int32), np.empty(1, np.int64)
-    _add_child(*old, cells, evidence.case, targets, *layout, new_cells, case, added)
-    answers = batch.answer_one(layout, new_cells, Question(NO_NODES, added, False, evidence.weighted), case)
-    if answers.log_evidence[0] == -np.inf:
-        return np.full(states, np.nan)
-    return np.minimum(answers.counts[len(cells) :], 1.0)
+    """P(targets | e), the last changing fastest; NaN if e is impossible."""
+    if len(targets) == 1:
+        return evidence.answer(targets).posteriors[:, 0]
+    check_joint_size(evidence.layout, targets)
+    layout, cells, case = with_child_of(evidence.layout, evidence.cells, evidence.case, targets)
+    child = np.array([len(evidence.case)])
+    answers = batch.answer_one(layout, cells, Question(NO_NODES, child, False, evidence.weighted), case)
+    joint = np.minimum(answers.counts[len(evidence.cells) :], 1.0)
+    return joint if answers.log_evidence[0] > -np.inf else np.full_like(joint, np.nan)
 
 
-@leaf
-def _add_child(
-    old_sizes: np.ndarray,
-    old_family_start: np.ndarray,
-    old_families: np.ndarray,
-    old_table_start: np.ndarray,
-    old_cells: np.ndarray,
-    old_case: np.ndarray,
-    parents: np.ndarray,
-    sizes: np.ndarray,
-    family_start: np.ndarray,
-    families: np.ndarray,
-    table_start: np.ndarray,
-    cells: np.ndarray,
-    case: np.ndarray,
-    added: np.ndarray,
-) -> None:
-    """Copy a network and a case, with one more node, whose number goes in `added`: an unobserved child of one state."""
-    n = len(old_sizes)
-    added[0] = n
-    family_start[0] = table_start[0] = 0
-    for v in range(n):
-        sizes[v] = old_sizes[v]
-        family_start[v + 1] = old_family_start[v + 1]
-        table_start[v + 1] = old_table_start[v + 1]
-        case[v, 0] = old_case[v, 0]
-    sizes[n] = 1
-    family_start[n + 1] = len(families)
-    table_start[n + 1] = len(cells)
-    case[n, 0] = BLANK
-    for i in range(len(old_families)):
-        families[i] = old_families[i]
-    for i in range(len(parents)):
-        families[len(old_families) + i] = parents[i]
-    families[-1] = n
-    for i in range(len(old_cells)):
-        cells[i] = old_cells[i]
-    for i in range(len(old_cells), len(cells)):
-        cells[i] = 1.0
+def check_joint_size(layout: Layout, targets: np.ndarray) -> None:
+    if len(targets) > 1 and (size := math.prod(layout.sizes_of(targets))) > MAX_JOINT_STATES:
+        raise ValueError(
+            f"those nodes have {size:,} combinations of states; the limit is {MAX_JOINT_STATES:,}. "
+            "Ask about fewer, or use explain for the most probable one"
+        )
 
 
 def sample_given(evidence: Evidence, rows: int, streams: np.ndarray) -> np.ndarray | None:

@@ -12,6 +12,7 @@ from bncore._runtime.compiler import kernel
 from bncore._runtime.interfaces import Link
 from bncore._runtime.structs import Struct
 from bncore.inference.backtracking import SCRATCH_ROWS, backtrack
+from bncore.inference.changes import changed_tables, with_child_of
 from bncore.inference.elimination import eliminate
 from bncore.inference.junction_tree import FACTOR, FACTORS_PER_NODE, MAX_AXES, Tree, fill_buckets, write_maps
 from bncore.inference.messages import ONE
@@ -63,7 +64,25 @@ _BACKTRACK = Link(backtrack, *_TREE[:5], _FLOATS, ONE, False, _STREAMS, _INTS, _
 _find_roles, _eliminate, _fill_buckets, _write_maps, _propagate = (link.call for link in _STEPS.values())
 _backtrack = _BACKTRACK.call
 
-_own = threading.local()
+
+class _PerThread(threading.local):
+    def __getattr__(self, name: str) -> Scratch:
+        """Only for a thread's first question."""
+        self.scratch = _new_scratch()
+        return self.scratch
+
+
+_own = _PerThread()
+
+
+def posterior_if_small(
+    layout: Layout, cells: np.ndarray, changes: list[float], case: np.ndarray, targets: np.ndarray, states: int
+) -> np.ndarray | None:
+    """The posterior of the targets' joint `states`, NaN if the case is impossible; None if that needs a large tree."""
+    if len(case) >= MOST_NODES or states > SMALL_CELLS:
+        return None
+    found, listed = np.empty(states), np.array(changes) if changes else _FLOATS
+    return found if _posterior(_own.scratch, *layout, cells, listed, case, targets, found) else None
 
 
 def answer_if_small(layout: Layout, cells: np.ndarray, question: Question, case: np.ndarray, answers: Answers) -> bool:
@@ -71,14 +90,10 @@ def answer_if_small(layout: Layout, cells: np.ndarray, question: Question, case:
     _, families, everything, weighted, maximised = question
     if families is True or everything or len(case) > MOST_NODES:
         return False
-    try:
-        scratch = _own.scratch
-    except AttributeError:
-        scratch = _own.scratch = _new_scratch()
     counted = NO_NODES if families is False else families
     backtrack_at = _BACKTRACK.address if len(maximised) else 0  # compiled only for those who need it
     # Arrays reach a kernel sooner one by one than in named tuples.
-    return _answer(scratch, backtrack_at, *layout, cells, case, counted, weighted, maximised, *answers)
+    return _answer_from_arrays(_own.scratch, backtrack_at, *layout, cells, case, counted, weighted, maximised, *answers)
 
 
 def _new_scratch() -> Scratch:
@@ -98,7 +113,39 @@ def _new_scratch() -> Scratch:
 
 
 @kernel
-def _answer(
+def _posterior(
+    scratch: Scratch,
+    sizes: np.ndarray,
+    family_start: np.ndarray,
+    families: np.ndarray,
+    table_start: np.ndarray,
+    cells: np.ndarray,
+    changes: np.ndarray,
+    case: np.ndarray,
+    targets: np.ndarray,
+    found: np.ndarray,
+) -> bool:
+    layout = Layout(sizes, family_start, families, table_start)
+    counted = weighted = targets[:0]
+    if len(changes):
+        cells, weighted, _ = changed_tables(layout, cells, changes)
+    if len(targets) == 1:
+        posteriors, counts = np.empty((len(found), 1)), cells[:0]
+    else:
+        layout, cells, case = with_child_of(layout, cells, case, targets)
+        targets, counted = counted, layout.families[-1:]
+        posteriors, counts = np.empty((0, 1)), np.zeros(len(cells))
+    answers = Answers(np.empty(1), targets, posteriors, counts, cells[:0], np.empty(0, np.uint64), case[:0])
+    if not _answer(scratch, 0, layout, cells, case, counted, weighted, targets[:0], answers):
+        return False
+    for i in range(len(found)):
+        chance = posteriors[i, 0] if len(targets) else counts[table_start[-1] + i]
+        found[i] = np.nan if answers.log_evidence[0] == -np.inf else 1.0 if chance > 1 else chance
+    return True
+
+
+@kernel
+def _answer_from_arrays(
     scratch: Scratch,
     backtrack_at: int,
     sizes: np.ndarray,
@@ -119,6 +166,24 @@ def _answer(
     completed: np.ndarray,
 ) -> bool:
     layout = Layout(sizes, family_start, families, table_start)
+    answers = Answers(log_evidence, targets, posteriors, counts, weights, streams, completed)
+    return _answer(scratch, backtrack_at, layout, cells, case, counted, weighted, maximised, answers)
+
+
+@kernel
+def _answer(
+    scratch: Scratch,
+    backtrack_at: int,
+    layout: Layout,
+    cells: np.ndarray,
+    case: np.ndarray,
+    counted: np.ndarray,
+    weighted: np.ndarray,
+    maximised: np.ndarray,
+    answers: Answers,
+) -> bool:
+    sizes, family_start, families, table_start = layout
+    targets, streams, completed = answers.targets, answers.streams, answers.completed
     block = scratch.first_case
     nodes = scratch.nodes[: len(sizes)]
     for v in range(len(nodes)):
@@ -147,7 +212,6 @@ def _answer(
     )
 
     tree = Tree(nodes, live, order, factors, axes, maps, MOST_ROWS)  # so that the workspace is one lane
-    answers = Answers(log_evidence, targets, posteriors, counts, weights, streams, completed)
     in_logs = _propagate(scratch.propagate, (layout, cells, tree, case, block, workspace, answers, scratch.signal))
     if len(maximised):
         _backtrack(

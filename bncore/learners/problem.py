@@ -220,8 +220,10 @@ class Problem:
         """The result for the DAG with these arcs, scored here unless the learner already has its score."""
         self.objective.raise_any_failure()
         if score is None:
-            families = ((child, np.flatnonzero(column).tolist()) for child, column in enumerate(matrix.T))
-            score = total_score(self.rows, self.objective, families)
+            parents: list[list[int]] = [[] for _ in range(self.n)]
+            for place in np.flatnonzero(matrix).tolist():
+                parents[place % self.n].append(place // self.n)
+            score = total_score(self.rows, self.objective, enumerate(parents))
         steps = np.array([score] if history is None else history, float)
         forced = tuple(self.arcs(matrix & ~self._allowed_by_user.T)) if self._is_constrained else ()
         return Learned(DAG._unchecked(self.data.columns, self.arcs(matrix)), float(score), steps, details, pdag, forced)

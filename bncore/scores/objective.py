@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Iterable
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
 from bncore._runtime.checks import check_choice, check_positive
+from bncore._runtime.compiler import leaf
 from bncore._runtime.limits import MAX_ISS
 from bncore._runtime.structs import Struct
-from bncore._runtime.threads import Lane, in_lanes
+from bncore._runtime.threads import STOP, Lane, in_lanes, new_signal
 from bncore.counts.cache import new_cache
 from bncore.counts.rows import Rows, rows_of
 from bncore.data import Table, as_data
@@ -25,6 +27,7 @@ SCORES = ("loglik", "aic", "bic", "mit", "k2", "bdeu", "bds", "qnml", "hierarchi
 LEAST_TOLERANCE = 1.49e-8  # bnlearn's
 TOLERANCE_PER_ROW = 1e-13  # a larger score has a larger rounding error
 HEAVY_CODES = 2_000_000  # rows times families, above which threads pay
+BRIEF_CODES = 20_000_000
 
 
 class Objective:
@@ -80,11 +83,24 @@ def score(dag: DAG, table: Table, score: str | FamilyScore = "bic", *, iss: floa
 def total_score(rows: Rows, objective: Objective, families: Iterable[tuple[int, list[int]]]) -> float:
     """The sum of the scores of these (child, parents) families."""
     listed = list(families)
+    members = np.array([node for child, parents in listed for node in (*parents, child)], np.int64)
+    starts = np.array(list(accumulate((len(parents) + 1 for _, parents in listed), initial=0)))
+    scores, codes = np.zeros(len(listed)), rows.length * len(listed)
 
-    def score_share(lane: Lane) -> list[float]:
-        scorer = objective.scorer(rows, new_cache(0))
-        return [family_score(scorer, child, np.array(parents, np.int64)) for child, parents in lane.share_of(listed)]
+    def score_share(lane: Lane) -> None:
+        _score_families(objective.scorer(rows, new_cache(0)), members, starts, *lane, new_signal(), scores)
 
-    shares = in_lanes(score_share, heavy=rows.length * len(listed) > HEAVY_CODES)
+    in_lanes(score_share, heavy=codes > HEAVY_CODES, brief=codes < BRIEF_CODES)
     objective.raise_any_failure()
-    return math.fsum(term for terms in shares for term in terms)
+    return math.fsum(scores.tolist())
+
+
+@leaf
+def _score_families(
+    scorer: Scorer, members: np.ndarray, starts: np.ndarray, lane: int, lanes: int, signal: np.ndarray, scores: np.ndarray
+) -> None:
+    """Every `lanes`-th family. In `members`, each is its parents and then its child."""
+    for family in range(lane, len(scores), lanes):
+        if not signal[STOP]:
+            last = starts[family + 1] - 1
+            scores[family] = family_score(scorer, members[last], members[starts[family] : last])

@@ -15,6 +15,7 @@ from bncore.learners.constraint.separating_sets import Search, fill_marginal
 from bncore.learners.problem import Problem
 
 HEAVY = 200_000  # the work of testing every pair once (about nanoseconds) above which threads pay
+BRIEF = 3_000_000
 LEAST_BATCHES, MOST_BATCHES = 5, 64  # into which heavy work is cut: enough to keep the threads level and the bar moving
 
 WIDE = 250
@@ -53,6 +54,7 @@ class PairTests:
         self.signal = new_signal()
         table_cost = problem.table_cost
         self.heavy = n * n * table_cost > HEAVY
+        self.brief = n * n * table_cost < BRIEF
         self.batches = min(MOST_BATCHES, LEAST_BATCHES + n * n * table_cost // HEAVY) if self.heavy else 1
         # Room for some tests a pair; but no more than a table is worth, since a large cache is slow to read.
         cache = new_cache(min(24 * n * n, 256 * table_cost))
@@ -87,7 +89,7 @@ class PairTests:
                 progress[DONE] += 1
 
         if self.heavy:
-            results = thread_map(run, items, label="testing", signal=self.signal, total=len(items))
+            results = thread_map(run, items, brief=self.brief, label="testing", signal=self.signal, total=len(items))
         else:
             results = [step(self._idle[0], item, *arguments) for item in items]
         if self.signal[STOP]:  # the larger job was stopped, and tests without verdicts have left every edge in

@@ -81,7 +81,7 @@ def climb_from(
     over, bar = False, progress_bar("climbing") if work * problem.n > STRIDE else None
     while not over and not signal[STOP]:
         if lanes > 1 or (work * problem.n > STRIDE and not history):
-            thread_map(rescore_share, range(lanes), label="scoring")
+            thread_map(rescore_share, range(lanes), brief=bool(history) and work < STRIDE, label="scoring")
             climb.stale[:] = 0
         steps, over = advance(climb, scorers[0], scores)
         history += scores[:steps].tolist()

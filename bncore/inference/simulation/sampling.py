@@ -9,7 +9,7 @@ import numpy as np
 
 from bncore._runtime.checks import check_count
 from bncore._runtime.compiler import leaf
-from bncore._runtime.random_numbers import splitmix64
+from bncore._runtime.random_numbers import STEP, splitmix64
 from bncore._runtime.threads import thread_map
 from bncore.inference.model import Layout
 
@@ -108,8 +108,10 @@ def draw(
 ) -> None:
     """After `find_rows`, draw the node's state in the samples from number `first` on."""
     rows, draws, states = block[ROWS], block[DRAWS], block[node]
+    counter = stream + np.uint64(first) * STEP
     for r in range(count):
-        draws[r] = splitmix64(stream, first + r) >> np.uint64(64 - DRAW_BITS)
+        draws[r] = splitmix64(counter, 0) >> np.uint64(64 - DRAW_BITS)
+        counter += STEP  # few processors multiply vectors of words quickly
     if size <= FEW_STATES:
         second, third = thresholds[1:], thresholds[2:]
         for r in range(count):
