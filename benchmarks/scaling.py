@@ -20,7 +20,8 @@ from cases import SIX, TESTING, chicago
 import bncore as bn
 from bncore._runtime.simd import aligned_bytes, four_overlaps
 from bncore.counts.contingency import Counter, begin
-from bncore.counts.rows import KEY_BLOCK, histogram, rows_of
+from bncore.counts.histograms import Scratch, histogram
+from bncore.counts.rows import rows_of
 
 Measures = Iterator[tuple[str, float, str]]
 PEAK = "; print(next(int(l.split()[1]) for l in open('/proc/self/status') if 'VmHWM' in l) / 2**20)"
@@ -146,16 +147,16 @@ def _portal_export(path: Path, copies: int) -> Path:
 
 
 @numba.njit
-def _overlaps(start: int, size: int, times: int) -> int:
+def _overlaps(four: np.ndarray, size: int, times: int) -> int:
     total = 0
     for i in range(times):
-        total += four_overlaps(start, start + (4 + (i & 3)) * size, size)
+        total += four_overlaps(four.ctypes.data, four[0] + (4 + (i & 3)) * size, size)
     return total
 
 
 def limits() -> Measures:
     sets = aligned_bytes(8 * 2048)
-    peak = 4 * 2048 * 8 * 1e5 / best(lambda: _overlaps(sets.ctypes.data, 2048, 100_000))
+    peak = 4 * 2048 * 8 * 1e5 / best(lambda: _overlaps(sets.ctypes.data + 2048 * np.arange(4), 2048, 100_000))
     yield "AND and popcount in a bare loop, within the first cache", peak / 1e9, "Gbit/s"
     words = np.ones(50_000_000, np.int64)
     bandwidth = words.nbytes / best(words.max)
@@ -175,7 +176,7 @@ def limits() -> Measures:
         100 * (2 * 37 + 9) * size / 8 / seconds / bandwidth,
         "%",
     )
-    seconds = best(partial(histogram, rows, np.arange(6), np.empty(3**6, np.int32), np.empty(KEY_BLOCK, np.uint32)))
+    seconds = best(partial(histogram, rows, np.arange(6), np.empty(3**6, np.int32), Scratch()))
     yield "a histogram of six columns, 8,000,000 rows", seconds / size * 1e9, "ns a row"
     yield "the same: share of memory's speed", 100 * 6 * size / seconds / bandwidth, "%"
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bncore._runtime.checks import check_known
-from bncore._runtime.frames import codes_and_categories, column_arrays
+from bncore._runtime.frames import codes_and_categories, column_arrays, labels_of
 from bncore._runtime.limits import MAX_COLUMNS, MAX_ROWS, MAX_STATES
 from bncore._runtime.threads import thread_map
 
@@ -142,6 +142,11 @@ class Data:
         counts, weights = (None if worth is None else worth.take(rows) for worth in (self.counts, self.weights))
         return Data.from_codes(self.columns, [codes.take(rows) for codes in self.codes], self.states, counts, weights)
 
+    def sorted_rows(self, places: Iterable[int]) -> np.ndarray:
+        """The rows' positions, in an order that depends only on their weights and their codes in these columns."""
+        codes = [self.codes[place] for place in places]
+        return np.lexsort(codes if self.weights is None else [self.weights, *codes])
+
     def to_frame(self) -> pd.DataFrame:
         """The labels again, as categorical columns."""
         places = {name: self.position[name] for name in self.columns}
@@ -157,7 +162,7 @@ def as_data(table: Table, columns: Sequence[str] | None = None) -> Data:
         return table if columns is None else table.select(columns)
     places = None
     if columns is not None and isinstance(table, pd.DataFrame):
-        names, wanted = [str(name) for name in table.columns.tolist()], set(columns)
+        names, wanted = [str(name) for name in labels_of(table.columns)], set(columns)
         check_known(columns, names, "the graph or column list")
         places = [place for place, name in enumerate(names) if name in wanted]
     data = Data.__new__(Data)
@@ -169,7 +174,7 @@ def column_names(frame: pd.DataFrame, places: list[int] | None = None) -> tuple[
     """The names of a frame's columns, or of those at these places, once they are known to be fit for Data."""
     if not isinstance(frame, pd.DataFrame):
         raise ValueError(f"the data must be a pandas DataFrame or a bncore Data, not {type(frame).__name__}")
-    labels = frame.columns.tolist()
+    labels = labels_of(frame.columns)
     names = tuple(map(str, labels if places is None else [labels[place] for place in places]))
     rows, width = len(frame), len(names)
     if not rows or not width:

@@ -171,6 +171,7 @@ class Network(Predictor):
         """
         nodes = listed(target)
         doubt = ""
+        found: np.ndarray | None
         if method != "exact":
             check_choice("method", method, ("exact", "lw"))
             found = self._weighed(nodes, evidence, _check_rows("samples", samples, 1), seed)
@@ -335,7 +336,7 @@ class _Intervened(Network):
     def _cut(self) -> Network:
         before, settings = self._before, self._settings
         dag = DAG._unchecked(before.dag.nodes, [arc for arc in before.dag.arcs if arc[1] not in settings])
-        tables = {**before.tables, **settings}
+        tables: dict[str, Any] = {**before.tables, **settings}
         layout = lay_out(dag, before._layout.sizes[before._numbers(list(dag.order))].tolist())
         cells = np.concatenate([np.ravel(tables[node]) for node in dag.order])
         return Network.from_cells(dag, dict(self.states), layout, cells)

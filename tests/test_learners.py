@@ -35,7 +35,7 @@ def test_the_order_of_rows_and_columns_and_the_threads_change_nothing(method, mo
     first = learn(frame, method)
     monkeypatch.setenv("BNCORE_THREADS", "1")
     second = learn(frame.sample(frac=1, random_state=0).iloc[:, ::-1], method)
-    assert first.dag == second.dag
+    assert first.dag == second.dag == bn.DAG(first.dag.nodes, first.dag.arcs)  # which refuses a cycle
     assert first.score == pytest.approx(bn.score(first.dag, frame, DEFAULT_SCORES.get(method, "bic")), rel=1e-12)
 
 

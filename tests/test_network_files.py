@@ -36,7 +36,7 @@ def assert_same(found, net):
 
 
 def with_parents_reversed(path):
-    """pyAgrum takes an XDSL table's parents in the opposite order to GeNIe's, which pgmpy's reader follows."""
+    """pyAgrum takes an XDSL table's parents in the opposite order to GeNIe's."""
     text = re.sub("(?<=<parents>)[^<]+", lambda found: " ".join(found[0].split()[::-1]), path.read_text("utf-8"))
     (copy := path.with_stem("reversed")).write_text(text, "utf-8")
     return copy
@@ -93,6 +93,19 @@ def test_what_pyagrum_writes_is_read(tmp_path, suffix):
 def test_the_repository_s_files_are_the_shipped_networks(name):
     folder = Path(find_spec("pgmpy").origin).parent / "utils" / "example_models"
     assert_same(bn.read_bif(folder / f"{name}.bif.gz"), bn.datasets.network(name))
+
+
+def test_an_xdsl_table_has_its_last_parent_changing_fastest_as_in_genie(tmp_path):
+    """GeNIe 5 saves ASIA's dyspnoea in this order, and Lauritzen and Spiegelhalter (1988) print the probabilities."""
+    states = '<state id="no"/><state id="yes"/>'
+    roots = "".join(f'<cpt id="{n}">{states}<probabilities>.5 .5</probabilities></cpt>' for n in ("either", "bronc"))
+    cells = "<parents>either bronc</parents><probabilities>.9 .1 .2 .8 .3 .7 .1 .9</probabilities>"
+    (path := tmp_path / "a.xdsl").write_text(
+        f'<smile><nodes>{roots}<cpt id="dysp">{states}{cells}</cpt></nodes></smile>'
+    )
+    net = bn.read_network(path)
+    assert net.query("dysp", {"either": "no", "bronc": "yes"})["yes"] == pytest.approx(0.8)
+    assert net.query("dysp", {"either": "yes", "bronc": "no"})["yes"] == pytest.approx(0.7)
 
 
 def test_pgmpy_reads_our_files_and_takes_our_networks(tmp_path):

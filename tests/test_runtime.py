@@ -4,30 +4,47 @@ import os
 import subprocess
 import sys
 
+import numba
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+import bncore as bn
 from bncore._runtime import vectors
 from bncore._runtime.compiler import kernel, leaf
-from bncore._runtime.frames import categorical_frame, column_arrays, plain_series
+from bncore._runtime.frames import categorical_frame, column_arrays, labels_of, plain_series
 from bncore._runtime.interfaces import Callback, Interface, call_back
 from bncore._runtime.random_numbers import splitmix64
-from bncore._runtime.simd import aligned_bytes, four_overlaps, intersect, lowest_bit, matches, popcount
+from bncore._runtime.simd import (
+    GROUP,
+    MOST_GROUPS,
+    aligned_bytes,
+    count_bits,
+    four_overlaps,
+    intersect,
+    lowest_bit,
+    matches,
+    popcount,
+)
 from bncore._runtime.structs import Struct, address
+from bncore.counts.contingency import Counter, begin, tabulate
+from bncore.counts.rows import NOTHING, rows_of
 
 CALLER = """
-import sys
+from bncore._runtime import compiler
 from bncore._runtime.compiler import kernel
 from package import callee
+
+translated, translate = [], compiler.translate
+compiler.translate = lambda *arguments: translated.append(1) or translate(*arguments)
 
 @kernel
 def caller():
     return callee()
 
 answer = caller()
-print(answer, "numba.cpython.charseq" not in sys.modules)  # which numba imports before it compiles
+print(answer, not translated)
 """
 CALLEE = "from bncore._runtime.compiler import leaf\nN = {}\n@leaf\ndef callee():\n    return {}\n"
 SCALE = Interface(0, np.empty(0))
@@ -52,6 +69,58 @@ def test_an_edit_reaches_a_caller_in_another_file_and_a_bad_cache_does_no_harm(t
         path.write_bytes(path.read_bytes()[: 100 * (i % 2)])
     assert run(1, "N") == "1 False\n"
     assert run(1, "N", cache="caller.py/not a folder") == "1 False\n"
+
+
+LARGE_CALLEE = """
+import sys
+from bncore._runtime.codegen import translation
+from bncore._runtime.compiler import kernel
+
+translation.MOST_INLINED = 0
+{}
+
+@kernel
+def callee(n):
+    return max(n, 3)
+
+@kernel
+def first(n):
+    return callee(n) + 1
+
+@kernel
+def second(n):
+    return callee(n) + first(n)
+
+print(*(globals()[name](2) for name in sys.argv[1:]))
+"""
+
+
+@pytest.mark.parametrize("setting", ["", "sys.executable = 'absent'", "import os; os.environ['BNCORE_THREADS'] = '1'"])
+def test_machine_code_from_different_runs_is_linked_by_name_with_or_without_builders(tmp_path, setting):
+    (tmp_path / "program.py").write_text(LARGE_CALLEE.format(setting))
+
+    def run(*names):
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+        return subprocess.check_output([sys.executable, "program.py", *names], cwd=tmp_path, env=environment, text=True)
+
+    assert run("first") == "4\n"
+    for path in tmp_path.rglob("callee-*.bin"):  # so that it is compiled again, and then met twice
+        path.unlink()
+    assert run("second", "first") == "7 4\n"
+    assert run("callee", "second") == "3 7\n"
+
+
+def test_a_function_that_numba_compiles_in_its_own_way_can_call_kernels():
+    rows = rows_of(bn.Data(pd.DataFrame({"a": [0, 1, 1]})))
+    counter, nobody = Counter(rows), np.empty(0, np.int64)
+
+    @numba.njit
+    def count(counter, nobody, constant):
+        begin(counter, nobody, 0, constant)
+        tabulate(counter, 0)
+        return counter.joint[1] + lowest_bit(4)
+
+    assert count(counter, nobody, np.array([NOTHING])) == 2 + 2
 
 
 @leaf
@@ -109,10 +178,25 @@ def test_vectors_do_numpys_arithmetic():
 
 
 @leaf
-def bit_operations(start, size):
+def lane_by_lane(numbers, table, found):
+    x = vectors.load(numbers)
+    vectors.store(found[0], vectors.sqrt(x))
+    vectors.store(found[1], vectors.look_up(table, x))
+    vectors.store(found[2], vectors.if_above(x, 3, 2 * x))
+    return vectors.any_positive(x - 6), vectors.any_positive(x - 7)
+
+
+def test_vectors_choose_and_look_up_in_each_lane():
+    numbers, table, found = np.array([3.0, 0, 7, 1, 4, 4, 2, 5]), np.arange(10.0, 18), np.empty((3, 8))
+    assert lane_by_lane(numbers, table, found) == (True, False)
+    assert (found == [np.sqrt(numbers), 10 + numbers, np.where(numbers > 3, 2 * numbers, 0)]).all()
+
+
+@leaf
+def bit_operations(start, size, four):
     other, target = start + 4 * size, start + 5 * size
     return (
-        four_overlaps(start, other, size),
+        four_overlaps(four.ctypes.data, other, size),
         intersect(target, start, other, size),
         matches(start, 7),
         popcount(-8),
@@ -123,13 +207,29 @@ def bit_operations(start, size):
 def test_bit_operations_agree_with_numpy():
     sets = aligned_bytes(6 * 128).reshape(6, 128)
     sets[:] = np.random.default_rng(0).integers(16, size=sets.shape)
-    four, one, sevens, count, lowest = bit_operations(address(sets), 128)
+    four, one, sevens, count, lowest = bit_operations(address(sets), 128, np.array([*map(address, sets)]))
     overlaps = np.bitwise_count(sets[:4] & sets[4]).sum(axis=1)
     assert [four >> 16 * i & 0xFFFF for i in range(4)] == overlaps.tolist()
     assert one == overlaps[0]
     assert (sets[5] == sets[0] & sets[4]).all()
     assert [sevens >> i & 1 for i in range(64)] == (sets[0, :64] == 7).tolist()
     assert (count, lowest) == (61, 3)
+
+
+@leaf
+def add_up_bits(sets, listed, counts):
+    count_bits(sets.ctypes.data, listed.ctypes.data, len(listed) // GROUP, counts.ctypes.data)
+
+
+@pytest.mark.parametrize("groups", [1, MOST_GROUPS])
+@pytest.mark.parametrize("share", [0.1, 0.5, 1])
+def test_sets_are_added_up_bit_by_bit(groups, share):
+    rng = np.random.default_rng(0)
+    bits, listed = rng.random((300, 256)) < share, rng.integers(300, size=groups * GROUP, dtype=np.uint16)
+    sets, counts = aligned_bytes(300 * 32).reshape(300, 32), np.full(256, 7, np.int32)
+    sets[:] = np.packbits(bits, axis=1, bitorder="little")
+    add_up_bits(sets, listed, counts)
+    assert (counts == 7 + bits[listed].sum(axis=0)).all()
 
 
 def test_splitmix_gives_the_published_sequence():
@@ -142,5 +242,9 @@ def test_short_cuts_through_pandas_equal_the_long_way():
     pd.testing.assert_frame_equal(categorical_frame(columns), pd.DataFrame(columns))
     mixed = pd.DataFrame({"n": [1.5, 2], "s": ["x", "y"], "m": [3.0, 4]})
     assert [list(array) for array in column_arrays(mixed)] == [mixed[name].tolist() for name in mixed]
+    for labels in mixed.columns, pd.Index([3, 1]), pd.Index([], dtype="str"), pd.MultiIndex.from_tuples([("a", 1)]):
+        assert labels_of(labels) == labels.tolist()
+    for array in np.empty(0), np.ones((3, 4))[1:, 2:], np.frombuffer(b"abc", np.uint8):
+        assert address(array) == array.ctypes.data
     index = pd.Index(["x", "y"])
     pd.testing.assert_series_equal(plain_series(np.ones(2), index, "p"), pd.Series(np.ones(2), index, name="p"))

@@ -8,9 +8,11 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import xlogy
 
 import bncore as bn
-from bncore.counts.contingency import Counter, add_margins, begin, tabulate
+from bncore.counts.cache import n_log_n_table, units_per_nat
+from bncore.counts.contingency import Counter, add_margins, begin, sums_of_n_log_n, tabulate
 from bncore.counts.rows import count_table, rows_of
 from bncore.scores import SCORES
 
@@ -56,6 +58,29 @@ def test_many_blocks_wide_codes_and_merged_rows(sizes):
     picked = np.arange(0, len(frame), 3)
     check_tables(frame.iloc[picked], rows.only(rows.stored(picked)), 1)
     check_tables(frame.drop(index=picked), rows.without(rows.stored(picked)), 1)
+
+
+@given(st.integers(0, 99), st.sampled_from([700, 3000, 16_385, 40_001]), st.integers(0, 2), st.booleans())
+def test_a_wide_table_counted_row_by_row_agrees_with_numpy(seed, length, depth, is_one_panel):
+    sizes = [1, 2, 3, 4, 5, 9, 130] * 4 + ([] if is_one_panel else [30, 70, 126] * 3)
+    data = bn.Data(naive.random_frame(seed, length, sizes))
+    rows = rows_of(data)
+    rows.add_panels()
+    narrow = np.flatnonzero((data.sizes > 2) & (data.sizes < 10))
+    family = np.random.default_rng(seed).permutation(narrow)[: depth + 1]
+    counter, ys, units = Counter(rows), np.setdiff1d(range(len(sizes)), family), units_per_nat(length)
+    begin(counter, family[:-1], family[-1], ys)
+    assert counter.current("state_step") == 1 or depth == 0 or length < 10_000  # which shows the way of counting
+    for j, y in enumerate(ys):
+        shape = data.sizes[[y, *family]]
+        keys = np.ravel_multi_index([data.codes[i] for i in (y, *family)], shape)
+        table = np.bincount(keys, minlength=shape.prod()).reshape(-1, shape[-1])
+        tabulate(counter, j)
+        found = counter.joint[: counter.current("cells")]
+        assert occupied(found) == occupied(table.ravel())
+        assert counter.current("is_sparse") or (found == table.ravel()).all()
+        expected = [xlogy(n, n).sum() for n in (table, table.sum(axis=1))]
+        assert np.divide(sums_of_n_log_n(counter, j, n_log_n_table(units), units), units) == pytest.approx(expected)
 
 
 def test_count_table_is_a_crosstab():

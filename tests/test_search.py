@@ -10,6 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bncore as bn
+from bncore.counts.cache import new_cache
+from bncore.learners.bit_graphs import Rules, pack
+from bncore.learners.local.hill_climb_moves import Climb, advance
+from bncore.learners.local.look_ahead import Scout, look_ahead
+from bncore.learners.problem import Problem
 from bncore.scores import SCORES
 
 SEEDS = st.integers(0, 999)
@@ -168,3 +173,29 @@ def test_parents_that_pay_only_together_are_found(method):
     frame[7] = frame[3] ^ frame[20]
     dag = bn.learn(frame, method).dag
     assert any({"3", "7", "20"} <= {node, *parents} for node, parents in dag.parents.items())
+
+
+@pytest.mark.parametrize("method", ["hc", "tabu"])
+@pytest.mark.parametrize("score", ["bic", "bds", "hierarchical"])
+def test_threads_that_look_ahead_change_nothing_in_a_climb(method, score, monkeypatch):
+    rows, climbs = bn.datasets.network("hailfinder").sample(3000, seed=0), []
+    for threads in "1", "2", "2", "5":
+        monkeypatch.setenv("BNCORE_THREADS", threads)
+        learned = bn.learn(rows, method, score=score, max_parents=3)
+        climbs.append((learned.dag, learned.history.tolist()))
+    assert climbs == climbs[:1] * 4
+
+
+def test_looking_ahead_caches_what_the_climb_asks_for_next():
+    problem = Problem(bn.Data(bn.datasets.network("alarm").sample(3000, seed=0)))
+    work = []
+    for is_scouted in False, True:
+        cache, climb = new_cache(10**5), Climb(Rules(problem), pack(problem.required), 0, 0, 1)
+        scorer = problem.scorer(cache)
+        advance(climb, scorer, np.empty(1))
+        first_step = scorer.current("work")
+        if is_scouted:
+            look_ahead(Scout(problem.scorer(cache), climb, 0, 1), climb)
+        advance(climb, scorer, np.empty(15))
+        work.append(scorer.current("work") - first_step)
+    assert work[1] < work[0] / 2

@@ -31,6 +31,8 @@ lower_constant(_KernelType)(lambda context, *_: context.get_dummy_value())
 class Kernel(CPUDispatcher):
     """A function that is compiled, or loaded, for each list of argument types that it meets."""
 
+    _insert: Any  # numba's, and written in C
+
     def __init__(self, function: Any, options: dict[str, Any]) -> None:
         super().__init__(function, targetoptions=options)
         self._bodies: dict[tuple[Any, ...], Body] = {}

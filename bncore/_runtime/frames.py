@@ -26,6 +26,14 @@ def column_arrays(frame: pd.DataFrame, places: list[int] | None = None) -> list[
     return [blocks[block] if blocks[block].ndim == 1 else blocks[block][row] for block, row in located]
 
 
+def labels_of(index: pd.Index) -> list[Any]:
+    """As `index.tolist()`."""
+    values: Any = getattr(index, "_data", None)
+    if isinstance(values, pd.arrays.ArrowStringArray) and not values._pa_array.null_count:
+        return values._pa_array.to_pylist()
+    return index.tolist()
+
+
 def codes_and_categories(column: Any) -> tuple[np.ndarray, pd.Index]:
     """Of a Categorical. The codes are its own, and must not be written to."""
     return column._ndarray, column._dtype._categories

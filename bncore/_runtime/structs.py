@@ -114,14 +114,20 @@ def _read(context: Any, builder: Any, struct: StructType, pointer: Any, name: st
     offset, kind = struct.fields[name]
     if not isinstance(kind, types.Array):
         return builder.load(_slot(builder, pointer, offset, context.get_value_type(kind)))
-    array = context.make_array(kind)(context, builder)
-    shape = [builder.load(_slot(builder, pointer, offset + 1 + axis, WORD)) for axis in range(kind.ndim)]
-    strides = [WORD(context.get_abi_sizeof(context.get_data_type(kind.dtype)))]
-    for length in shape[:0:-1]:
-        strides.insert(0, builder.mul(strides[0], length))
-    data = builder.load(_slot(builder, pointer, offset, array.data.type))
-    context.populate_array(array, data=data, shape=shape, strides=strides, itemsize=strides[-1], meminfo=None)
-    return array._getvalue()
+    # numba's own way to make an array gives the same, but takes far longer to compile.
+    model = context.data_model_manager[kind]
+    array, stride = model.get_value_type()(None), WORD(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
+    place = model.get_field_position
+    data = builder.load(_slot(builder, pointer, offset, array.type.elements[place("data")]))
+    array = builder.insert_value(builder.insert_value(array, data, place("data")), stride, place("itemsize"))
+    items = WORD(1)
+    for axis in reversed(range(kind.ndim)):
+        length = builder.load(_slot(builder, pointer, offset + 1 + axis, WORD))
+        length.set_metadata("range", builder.module.add_metadata([WORD(0), WORD(2**63 - 1)]))
+        array = builder.insert_value(array, length, [place("shape"), axis])
+        array = builder.insert_value(array, builder.mul(stride, items), [place("strides"), axis])
+        items = builder.mul(items, length)
+    return builder.insert_value(array, items, place("nitems"))
 
 
 @lower_setattr_generic(StructType)

@@ -82,7 +82,7 @@ def thread_map(
 
     Work that is not `heavy` (a few milliseconds in all) stays on this thread. Otherwise this thread only waits, so
     that it can show progress and hear Ctrl-C: it then drops the items not yet begun and sets `signal[STOP]`.
-    Heavy work that is `brief` (a tenth of a second at most) is begun by this thread too, which saves waking one.
+    If heavy work is too `brief` to need either, this thread takes its share, which saves waking another.
     The bar counts items or, given a signal, `signal[DONE]` out of `total`.
     """
     if not heavy or is_worker():

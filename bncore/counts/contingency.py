@@ -18,7 +18,7 @@ from bncore._runtime.structs import Struct
 from bncore.counts.by_row import MOST_CELLS, MOST_COUNTS, CellLists, cost_by_row, count_by_row, counts_per_cell
 from bncore.counts.by_state import SPLIT_COST, CellSets, count_by_state
 from bncore.counts.cache import sum_n_log_n
-from bncore.counts.histograms import SCRATCH, fill_keys, histogram
+from bncore.counts.histograms import Scratch, fill_keys, histogram
 from bncore.counts.packing import PANEL
 from bncore.counts.rows import Rows
 
@@ -50,6 +50,7 @@ class Counter(Struct):
     is_sparse: int
 
     keys: np.ndarray
+    scratch: Scratch
     sets: CellSets
     lists: CellLists
     batch: np.ndarray  # each cell of Z and X's total, and then the tables that were counted together
@@ -70,7 +71,8 @@ class Counter(Struct):
             rows=rows,
             variables=np.empty(2 * columns + 2, np.int64),
             ys=np.empty(columns, np.int64),
-            keys=np.empty(max(rows.length, SCRATCH), np.uint32),
+            keys=np.empty(rows.length, np.uint32),
+            scratch=Scratch(),
             sets=CellSets(rows),
             lists=CellLists(rows),
             batch=np.empty(max((columns + 1) * budget, MOST_CELLS + MOST_COUNTS), np.int32),
@@ -173,7 +175,7 @@ def tabulate(counter: Counter, j: int) -> None:
         variables[0] = y
         for i in range(depth):
             variables[i + 1] = counter.variables[i]
-        histogram(rows, variables, joint[:cells], counter.keys)
+        histogram(rows, variables, joint[:cells], counter.scratch)
     y_cells = cells // x_size
     for i in range(y_cells):
         total = 0
@@ -247,7 +249,7 @@ def add_margins(c: Counter) -> np.uint64:
 @leaf
 def _sort_rows(counter: Counter, variables: np.ndarray) -> None:
     """Radix-sort the rows by `variables`, and number the runs that agree on all but the last, and on all."""
-    rows, keys = counter.rows, counter.keys[: counter.rows.length]
+    rows, keys = counter.rows, counter.keys
     order, spare, stratum, cell = counter.order[0], counter.order[1], counter.order[2], counter.order[3]
     for i in range(len(keys)):
         order[i], stratum[i], cell[i] = i, 0, 0
@@ -280,7 +282,7 @@ def _sort_rows(counter: Counter, variables: np.ndarray) -> None:
 @leaf
 def _count_by_sorting(counter: Counter, y: int) -> None:
     """Walk the rows in order of Z and X, opening a cell whenever a state of Y is new to its run."""
-    rows, depth, keys = counter.rows, counter.depth, counter.keys[: counter.rows.length]
+    rows, depth, keys = counter.rows, counter.depth, counter.keys
     if not counter.is_sorted:
         _sort_rows(counter, counter.variables[:depth])
         counter.is_sorted = 1

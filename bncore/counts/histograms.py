@@ -6,6 +6,7 @@ import numpy as np
 
 from bncore._runtime.compiler import leaf
 from bncore._runtime.simd import pointer
+from bncore._runtime.structs import Struct
 
 if TYPE_CHECKING:
     from bncore.counts.rows import Rows
@@ -18,7 +19,21 @@ BIT_BLOCK = 16_384  # rows in a block of bit sets: their counts must fit 16 bits
 COPIES = 4  # of a small table, which rows use in turn: adding to a count must wait for the last addition to it
 SMALL_TABLE = 1024
 TURNS = (np.arange(BIT_BLOCK) % COPIES).astype(np.uint16)
-SCRATCH = KEY_BLOCK + COPIES * SMALL_TABLE
+
+
+class Scratch(Struct):
+    """One thread's space for a block's keys, in either width, and for the copies of a table."""
+
+    short_keys: np.ndarray
+    long_keys: np.ndarray
+    copies: np.ndarray
+
+    def __init__(self) -> None:
+        super().__init__(
+            short_keys=np.empty(KEY_BLOCK, np.uint16),
+            long_keys=np.empty(KEY_BLOCK, np.uint32),
+            copies=np.empty(COPIES * SMALL_TABLE, np.int32),
+        )
 
 
 @leaf
@@ -66,29 +81,27 @@ def fill_keys(rows: "Rows", variables: np.ndarray, first: int, keys: np.ndarray,
 
 
 @leaf
-def histogram(rows: "Rows", variables: np.ndarray, table: np.ndarray, scratch: np.ndarray) -> None:
-    """Count the rows into the flat `table` of `variables`. `scratch` has room for SCRATCH uint32 numbers."""
+def histogram(rows: "Rows", variables: np.ndarray, table: np.ndarray, scratch: Scratch) -> None:
+    """Count the rows into the flat `table` of `variables`."""
     cells = len(table)
     copies = COPIES if cells <= SMALL_TABLE and 4 * COPIES * cells <= rows.length else 1
-    start = np.int64(table.ctypes.data if copies == 1 else scratch[KEY_BLOCK:].ctypes.data)
-    counts = pointer(start, np.int32)
+    counts = table if copies == 1 else scratch.copies
     for cell in range(copies * cells):
         counts[cell] = 0
     if cells <= 2**16:  # twice as many keys then fit a vector
-        _add_rows(rows, variables, start, scratch.view(np.uint16), copies)
+        _add_rows(rows, variables, counts, scratch.short_keys, copies)
     else:
-        _add_rows(rows, variables, start, scratch, copies)
+        _add_rows(rows, variables, counts, scratch.long_keys, copies)
     if copies > 1:
         for cell in range(cells):
             total = 0
             for copy in range(COPIES):
-                total += counts[copy * cells + cell]
+                total += counts[np.uint64(copy * cells + cell)]
             table[cell] = total
 
 
 @leaf
-def _add_rows(rows: "Rows", variables: np.ndarray, start: int, scratch: np.ndarray, copies: int) -> None:
-    counts = pointer(start, np.int32)
+def _add_rows(rows: "Rows", variables: np.ndarray, counts: np.ndarray, scratch: np.ndarray, copies: int) -> None:
     for first in range(0, rows.length, KEY_BLOCK):
         keys = scratch[: KEY_BLOCK if first + KEY_BLOCK < rows.length else rows.length - first]
         fill_keys(rows, variables, first, keys, copies)

@@ -13,8 +13,8 @@ from bncore.counts.histograms import (
     BIT_BLOCK,
     KEY_BLOCK,
     ONE_BYTE_STATES,
-    SCRATCH,
     TWO_BYTE_STATES,
+    Scratch,
     fill_keys,
     histogram,
 )
@@ -185,7 +185,7 @@ def count_table(data: Data, variables: Sequence[int]) -> np.ndarray:
 def count_rows(rows: Rows, variables: Sequence[int]) -> np.ndarray:
     """As `count_table`. The counts are whole numbers, except under survey weights."""
     table = np.empty(rows.sizes[list(variables)], np.int32)
-    histogram(rows, np.array(variables, np.int64), table.reshape(-1), np.empty(SCRATCH, np.uint32))
+    histogram(rows, np.array(variables, np.int64), table.reshape(-1), Scratch())
     return table * rows.unit if rows.is_surveyed else table.astype(np.int64)
 
 

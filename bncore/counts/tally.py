@@ -41,7 +41,7 @@ def _tally(
 @leaf
 def _count_family(counter: Counter, family: np.ndarray, none: np.ndarray, table: np.ndarray) -> None:
     if len(table) > min(counter.rows.bit_budget, len(counter.joint)):
-        histogram(counter.rows, family, table, counter.keys)
+        histogram(counter.rows, family, table, counter.scratch)
         return
     # With the first parent as Y, the counter's table is in the same order as the network's.
     begin(counter, family[1:-1], family[-1], family[:1] if len(family) > 1 else none)

@@ -10,7 +10,7 @@ from bncore._runtime.cluster import repeat
 from bncore._runtime.limits import MAX_TABLE_CELLS
 from bncore._runtime.threads import thread_map
 from bncore.counts.tally import tally, tally_filled
-from bncore.data import Data, Table, as_data
+from bncore.data import Table, as_data
 from bncore.ensembles.additive import MOST_STATES, Regressions
 from bncore.ensembles.doubt import Support
 from bncore.ensembles.mixture import Ensemble, Member
@@ -30,6 +30,7 @@ SEARCHED_SHARE = 0.7  # of the rows, when a search is given a part of them
 MEMBER_EFFORT = 0.15
 TRIAL_MEMBERS = 4  # of each kind, in the trial that weighs the two kinds
 TRIAL_ROWS = 5000  # held out in it, at most
+LEAST_TRIAL_ROWS = 100
 LEAST_ADDITIVE_WEIGHT = 0.3  # below this they are not worth their cost in inference
 MOST_ADDITIVE_CELLS = 2**13  # in one table
 MOST_IMAGINARY = 30.0  # cases that a row's prior counts for in a draw, since a large concentration is itself in doubt
@@ -40,7 +41,8 @@ def ensemble(table: Table, method: Method = "auto", size: int | None = None, **o
 
     With the default method, additive graphs join them if that predicts held-out rows better.
     """
-    data = _in_canonical_order(as_data(table))
+    data = as_data(table)
+    data = data.take(data.sorted_rows(range(len(data.names))))  # since parts are drawn by position
     if size is None:
         size = int(np.clip(MEMBER_NODES // len(data.names), LEAST_SIZE, USUAL_SIZE))
     check_count("size", size)
@@ -60,11 +62,6 @@ def ensemble(table: Table, method: Method = "auto", size: int | None = None, **o
     members = thread_map(lambda item: _fit_member(problem, *item), weights.items(), label="fitting")
     arcs = arc_strengths(problem, [arc_votes(problem, found) for found in learned])
     return Ensemble(members, arcs.assign(probability=arcs["strength"] * arcs["direction"]))
-
-
-def _in_canonical_order(data: Data) -> Data:
-    """The rows sorted, since parts are drawn by position and the order in which rows came must not matter."""
-    return data.take(np.lexsort([*([] if data.weights is None else [data.weights]), *data.codes]))
 
 
 def _split(problem: Problem, part: int) -> tuple[np.ndarray, np.ndarray]:
@@ -96,8 +93,10 @@ def _additive_graphs(problem: Problem, count: int) -> list[DAG]:
 
 def _additive_weight(problem: Problem, search: Search) -> float:
     """The additive graphs' share of the mixture that best predicts held-out rows."""
+    if not problem.is_complete or problem.data.sizes.sum() > MOST_STATES:
+        return 0.0
     seen, unseen = _split(problem, 0)
-    if not problem.is_complete or problem.data.sizes.sum() > MOST_STATES or len(unseen) < 100:
+    if len(unseen) < LEAST_TRIAL_ROWS:
         return 0.0
     training = problem.on_rows_at(seen).with_plain_data()
     held_out = problem.on_rows_at(unseen[:TRIAL_ROWS]).with_plain_data().data

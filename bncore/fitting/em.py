@@ -91,11 +91,9 @@ class Blanks:
 def in_canonical_order(data: Data, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """These columns as [column, row], and each row's weight; sorted, so that the rows' order sways no sum or draw."""
     data = data.expanded()
-    states = np.array([data.codes[place] for place in places], np.int32)
-    if data.weights is None:
-        return states.take(np.lexsort(states), axis=1), np.ones(len(data))
-    order = np.lexsort([data.weights, *states])
-    return states.take(order, axis=1), data.weights[order]
+    order = data.sorted_rows(places)
+    states = np.array([data.codes[place].take(order) for place in places], np.int32)
+    return states, np.ones(len(data)) if data.weights is None else data.weights[order]
 
 
 def first_guess(sizes: np.ndarray, states: np.ndarray, seed: int = 0) -> np.ndarray:

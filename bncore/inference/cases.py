@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bncore._runtime.checks import check_between, check_choice, check_known
-from bncore._runtime.frames import column_arrays
+from bncore._runtime.frames import column_arrays, labels_of
 from bncore.data import BLANK, Data, Table, renumber
 from bncore.inference.changes import WEIGH
 from bncore.inference.model import TOLERANCE
@@ -52,7 +52,7 @@ class Codebook:
         self.states = states
         self.number = number
         self._blank_case = np.full((len(number), 1), BLANK, np.int32)
-        labels = _ByNode(states, lambda node: states[node].tolist())
+        labels = _ByNode(states, lambda node: labels_of(states[node]))
         self._codes = _ByNode(states, lambda node: {label: code for code, label in enumerate(labels[node])})
         self._readings = _ByNode(states, lambda node: _by_reading(labels[node]))
         # Each takes a node. They give its labels as plain Python values, the code of each, and the type of its column.
@@ -202,7 +202,7 @@ class Codebook:
             return {n: (cases.codes[i], cases.states[i]) for n, i in cases.position.items() if n in self.number}
         if not isinstance(cases, pd.DataFrame):
             raise ValueError(f"the cases must be a pandas DataFrame or a bncore Data, not {type(cases).__name__}")
-        names = [str(name) for name in cases.columns.tolist()]
+        names = [str(name) for name in labels_of(cases.columns)]
         self._check_names(names)
         columns = {}
         for name, values in zip(names, column_arrays(cases), strict=True):

@@ -97,7 +97,13 @@ def total_score(rows: Rows, objective: Objective, families: Iterable[tuple[int, 
 
 @leaf
 def _score_families(
-    scorer: Scorer, members: np.ndarray, starts: np.ndarray, lane: int, lanes: int, signal: np.ndarray, scores: np.ndarray
+    scorer: Scorer,
+    members: np.ndarray,
+    starts: np.ndarray,
+    lane: int,
+    lanes: int,
+    signal: np.ndarray,
+    scores: np.ndarray,
 ) -> None:
     """Every `lanes`-th family. In `members`, each is its parents and then its child."""
     for family in range(lane, len(scores), lanes):

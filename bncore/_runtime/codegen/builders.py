@@ -1,4 +1,4 @@
-"""Processes that make machine code while this one translates. They are only a short cut: without them it is made here."""
+"""Processes that make machine code while this one translates. Where they cannot, it is made here."""
 
 import os
 import pickle
@@ -7,7 +7,7 @@ import sys
 import threading
 from contextlib import suppress
 from functools import cache
-from queue import Empty, SimpleQueue
+from queue import SimpleQueue
 from typing import Any
 
 from bncore._runtime.codegen import machine_code
@@ -24,10 +24,9 @@ class Build:
         self.job = job
         self._made: bytes | None = None
         self._replies: SimpleQueue[bytes | None] = SimpleQueue()
-        self._awaited_in: int | None = None  # a process id, since a fork leaves the builders behind
-        if (threads := allowed_threads()) > 1:
-            self._awaited_in = os.getpid()
-            _waiting(os.getpid(), min(threads, MOST_BUILDERS)).put(self)
+        self._awaited_in = os.getpid() if _builders() else None  # a fork leaves the builders behind
+        if self._awaited_in:
+            _waiting(os.getpid(), _builders()).put(self)
 
     def result(self) -> bytes:
         if self._awaited_in == os.getpid():
@@ -38,12 +37,22 @@ class Build:
         return self._made
 
 
+def wake() -> None:
+    """Start the processes, so that they are ready by the time there is work."""
+    _waiting(os.getpid(), _builders())
+
+
+def _builders() -> int:
+    return min(allowed_threads(), MOST_BUILDERS) if allowed_threads() > 1 else 0
+
+
 @cache
 def _waiting(process: int, builders: int) -> SimpleQueue[Build]:
-    """The queue of some threads, each of which starts a process when there is work for it."""
+    """The queue of some threads. Each starts a process at once, and another whenever there is work for it."""
     builds: SimpleQueue[Build] = SimpleQueue()
 
     def serve() -> None:
+        _hand_over(None, builds)
         while True:
             _hand_over(builds.get(), builds)
 
@@ -52,20 +61,20 @@ def _waiting(process: int, builders: int) -> SimpleQueue[Build]:
     return builds
 
 
-def _hand_over(build: Build, builds: SimpleQueue[Build]) -> None:
+def _hand_over(build: Build | None, builds: SimpleQueue[Build]) -> None:
     """Give a new process this build, and then others, until it fails or none comes."""
-    try:
-        with suppress(Empty, OSError, EOFError, pickle.UnpicklingError), _start_builder() as builder:
-            try:
-                while True:
-                    pickle.dump(build.job, builder.stdin)
-                    builder.stdin.flush()
-                    build._replies.put(pickle.load(builder.stdout))
-                    build = builds.get(timeout=IDLE_SECONDS)
-            finally:
-                builder.kill()
-    finally:
-        build._replies.put(None)  # read only if there was no reply
+    with suppress(Exception), _start_builder() as builder:  # a real fault is met again, and raised, in `result`
+        try:
+            while True:
+                build = build or builds.get(timeout=IDLE_SECONDS)
+                pickle.dump(build.job, builder.stdin)
+                builder.stdin.flush()
+                build._replies.put(pickle.load(builder.stdout))
+                build = None
+        finally:
+            builder.kill()
+    if build:
+        build._replies.put(None)
 
 
 def _start_builder() -> Any:

@@ -25,14 +25,14 @@ from numba.core import config, extending, serialize
 from numba.core.registry import cpu_target
 
 FOLDER = Path(getattr(config, "CACHE_DIR", "") or platformdirs.user_cache_dir("bncore")) / "kernels"
-RUNTIME = Path(__file__).parent.parent
+HERE = Path(__file__).parent
 # These shape the code of every kernel.
-CODE_GENERATORS = "structs.py", "codegen/translation.py", "codegen/linking.py", "codegen/machine_code.py"
+CODE_GENERATORS = "../structs.py", "translation.py", "short_cuts.py", "linking.py", "machine_code.py"
 
 _unsaved: list[tuple[Path, Any]] = []
 
 
-def path_of(function: FunctionType, *particulars: Any) -> Path:
+def path_of(function: Any, *particulars: Any) -> Path:
     """The file for one kernel, and whatever else tells its forms apart."""
     machine = cpu_target.target_context.codegen().magic_tuple()
     key = repr((fingerprint(function), particulars, machine, _toolchain()))
@@ -69,7 +69,7 @@ def flush() -> None:
 def _toolchain() -> tuple[Any, ...]:
     versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
     settings = [getattr(config, name) for name in ("BOUNDSCHECK", "OPT", "DEBUGINFO_DEFAULT")]
-    return *versions, *settings, *(_file_digest(RUNTIME / name) for name in CODE_GENERATORS)
+    return *versions, *settings, *(_file_digest(HERE / name) for name in CODE_GENERATORS)
 
 
 @cache

@@ -60,7 +60,7 @@ class Library:
         target: dict[str, Any] = {}
         _codegen()._customize_tm_options(target)
         library = Library()
-        build = Build(list(self.sources.values()), exported, min(level, int(config.OPT)), target)
+        build = Build(list(self.sources.values()), exported, min(level, int(vars(config)["OPT"])), target)
         library.objects = self.objects | {exported[0]: build}
         return library
 

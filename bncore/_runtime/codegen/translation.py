@@ -1,16 +1,17 @@
 """numba's part of compiling: from Python to LLVM's language."""
 
-from types import FunctionType
 from typing import Any, NamedTuple
 
 from numba.core import bytecode, compiler, environment, typed_passes, untyped_passes
 from numba.core.registry import cpu_target
 
+from bncore._runtime.codegen import builders
 from bncore._runtime.codegen.kernel_cache import fingerprint
 from bncore._runtime.codegen.linking import Library
+from bncore._runtime.codegen.short_cuts import Lowering, Typing, size_in_memory
 
-MOST_INLINED = 60_000  # characters of LLVM's language, with all that a kernel itself inlines
-# Kernels have no comprehensions, inner functions, `with` or expressions on whole arrays, and are slow to search for them.
+MOST_INLINED = 40_000  # characters of LLVM's language, with all that a kernel itself inlines
+# Kernels have no comprehensions, inner functions, `with` or expressions on whole arrays. Looking for them is slow.
 NEEDLESS_PASSES = untyped_passes.InlineClosureLikes, untyped_passes.WithLifting, typed_passes.NopythonRewrites
 
 
@@ -34,12 +35,17 @@ class Entry(NamedTuple):
 class _Pipeline(compiler.Compiler):
     def define_pipelines(self) -> list[Any]:
         passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
-        passes.passes = [each for each in passes.passes if each[0] not in NEEDLESS_PASSES]
+        passes.passes = [
+            (Lowering if step is typed_passes.NativeLowering else step, about)
+            for step, about in passes.passes
+            if step not in NEEDLESS_PASSES
+        ]
         passes.finalize()
         return [passes]
 
     def compile_extra(self, function: Any) -> Any:
         state = self.state
+        state.targetctx.get_abi_sizeof = size_in_memory  # the context is this kernel's own copy
         state.func_id = bytecode.FunctionIdentity.from_function(function)
         state.func_id.unique_id = int(fingerprint(function)[:15], 16)  # a part of its name; numba's is a serial number
         untyped_passes.ExtractByteCode().run_pass(state)
@@ -48,13 +54,14 @@ class _Pipeline(compiler.Compiler):
         return self._compile_bytecode()
 
 
-def translate(function: FunctionType, arguments: tuple[Any, ...], options: dict[str, Any]) -> Body:
+def translate(function: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Body:
     """If the kernel is too large to inline, this also sets the making of its machine code going."""
+    builders.wake()
     flags: Any = compiler.Flags()
     cpu_target.options.parse_as_flags(flags, options)
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     library = Library()
-    contexts = cpu_target.typing_context, cpu_target.target_context
+    contexts = Typing(cpu_target.typing_context, options["_nrt"]), cpu_target.target_context
     result = _Pipeline(*contexts, library, arguments, None, flags, {}).compile_extra(function)
     result.fndesc.typemap = result.fndesc.calltypes = None  # large, of no more use, and not to be pickled
     if library.size > MOST_INLINED:

@@ -14,8 +14,8 @@ from bncore._runtime.threads import thread_map
 from bncore.data import BLANK
 from bncore.inference.batch import FIRST_CASE
 from bncore.inference.model import Layout
-from bncore.inference.simulation.sampling import BLOCK, ROWS, divide_rows, draw, find_rows, find_thresholds, new_block
 from bncore.inference.scope import Question, find_scope
+from bncore.inference.simulation.sampling import BLOCK, ROWS, divide_rows, draw, find_rows, find_thresholds, new_block
 
 FAINT = 1e-100
 ENOUGH_SAMPLES = 200  # effective ones, which leave a standard error of at most 0.035

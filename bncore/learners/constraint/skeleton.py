@@ -14,9 +14,11 @@ from bncore.independence.verdicts import Judge
 from bncore.learners.constraint.separating_sets import Search, fill_marginal
 from bncore.learners.problem import Problem
 
-HEAVY = 200_000  # the work of testing every pair once (about nanoseconds) above which threads pay
-BRIEF = 3_000_000
-LEAST_BATCHES, MOST_BATCHES = 5, 64  # into which heavy work is cut: enough to keep the threads level and the bar moving
+# These three are work, in about nanoseconds, to test every pair once.
+HEAVY = 200_000  # above which threads pay
+BRIEF = 3_000_000  # below which no progress need be shown
+BATCH_WORK = 200_000
+LEAST_BATCHES, MOST_BATCHES = 5, 64  # enough to keep the threads level and the bar moving
 
 WIDE = 250
 """Among more variables the safe rule shrinks alpha in proportion, so that each meets no more neighbours by chance."""
@@ -55,7 +57,7 @@ class PairTests:
         table_cost = problem.table_cost
         self.heavy = n * n * table_cost > HEAVY
         self.brief = n * n * table_cost < BRIEF
-        self.batches = min(MOST_BATCHES, LEAST_BATCHES + n * n * table_cost // HEAVY) if self.heavy else 1
+        self.batches = min(MOST_BATCHES, LEAST_BATCHES + n * n * table_cost // BATCH_WORK) if self.heavy else 1
         # Room for some tests a pair; but no more than a table is worth, since a large cache is slow to read.
         cache = new_cache(min(24 * n * n, 256 * table_cost))
         problem.rows.add_panels()

@@ -1,6 +1,6 @@
 """Hill climbing and tabu search."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,12 +10,11 @@ from bncore.counts.cache import new_cache
 from bncore.graph import DAG
 from bncore.learners.bit_graphs import Rules, apply_move, pack, random_below, random_move, unpack
 from bncore.learners.local.hill_climb_moves import Climb, advance, rescore
+from bncore.learners.local.look_ahead import Scout, look_ahead
 from bncore.learners.problem import Learned, Problem
 
-HEAVY_STEP = 400_000  # the work of rescoring one family (about nanoseconds) above which threads pay
+HEAVY_WORK = 600_000  # of rescoring every family once (about nanoseconds), above which threads pay
 STRIDE = 50_000_000  # work between returns to Python, where Ctrl-C is heard
-FAMILIES_TO_DEAL = 8  # to each thread, at least
-WHOLE = Lane(0, 1)
 
 
 class Summit(NamedTuple):
@@ -63,27 +62,36 @@ def tabu_summit(problem: Problem, start: np.ndarray, tabu: int = 10, patience: i
 def climb_from(
     problem: Problem, start: np.ndarray, rules: Rules, cache: np.ndarray, tabu: int = 0, patience: int = 0
 ) -> Summit:
-    """Run one search from the graph `start`, sharing each rescoring among threads where that is long."""
+    """Run one search from the graph `start`. Where that is long enough, other threads score families ahead of it."""
     work = problem.n * problem.table_cost
-    lanes = lane_count(work > HEAVY_STEP)
-    scorers = [problem.scorer(cache) for _ in range(lanes)]
+    is_long = work * problem.n > STRIDE
+    lanes = lane_count(work * problem.n > HEAVY_WORK and problem.objective.function is None)
     climb, signal = Climb(rules, start, tabu, patience, lanes), new_signal()
+    scorer, scouts = problem.scorer(cache), dict[int, Scout]()
+    scores = np.empty(min(1 + STRIDE // work, 4096))
 
-    def rescore_share(number: int) -> None:
-        # Many families are dealt out whole; one or two are each split by candidate.
-        stale, lane = np.flatnonzero(climb.stale).tolist(), Lane(number, lanes)
-        dealt, split = (lane, WHOLE) if len(stale) >= FAMILIES_TO_DEAL * lanes else (WHOLE, lane)
-        for child in dealt.share_of(stale):
-            rescore(climb, scorers[number], child, number, *split)
+    def score_share(number: int) -> None:
+        own = problem.scorer(cache)
+        for child in Lane(number, lanes).share_of(range(problem.n)):
+            rescore(climb, own, child, number)
 
+    def stride(lane: int) -> Any:
+        if lane == 0:
+            try:
+                return advance(climb, scorer, scores)
+            finally:
+                climb.assign("is_paused", 1)
+        if lane not in scouts:  # made here, while the climb is already under way
+            scouts[lane] = Scout(problem.scorer(cache), climb, lane - 1, lanes - 1)
+        return look_ahead(scouts[lane], climb)
+
+    if is_long:
+        thread_map(score_share, range(lanes), label="scoring")
     history: list[float] = []
-    scores = np.empty(1 if lanes > 1 else min(1 + STRIDE // work, 4096))
-    over, bar = False, progress_bar("climbing") if work * problem.n > STRIDE else None
+    over, bar = False, progress_bar("climbing") if is_long else None
     while not over and not signal[STOP]:
-        if lanes > 1 or (work * problem.n > STRIDE and not history):
-            thread_map(rescore_share, range(lanes), brief=bool(history) and work < STRIDE, label="scoring")
-            climb.stale[:] = 0
-        steps, over = advance(climb, scorers[0], scores)
+        climb.assign("is_paused", 0)
+        steps, over = thread_map(stride, range(lanes), heavy=lanes > 1, brief=True)[0]
         history += scores[:steps].tolist()
         if bar is not None:
             bar.update(steps)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from bncore._runtime.compiler import leaf
+from bncore._runtime.simd import lowest_bit
 from bncore._runtime.structs import Struct
 from bncore.counts.cache import KEYS
 from bncore.learners.bit_graphs import (
@@ -38,6 +39,7 @@ class Climb(Struct):
     steps: int
     patience: int
     setbacks: int  # moves without gain since the best graph
+    is_paused: int  # tells the threads that look ahead to stop
     lists: np.ndarray  # scratch for each thread: parents and candidates, and their scores
     found: np.ndarray
 
@@ -60,23 +62,35 @@ class Climb(Struct):
             steps=0,
             patience=patience,
             setbacks=0,
+            is_paused=0,
             lists=np.empty((lanes, 2, n + 1), np.int64),
             found=np.empty((lanes, n)),
         )
 
 
 @leaf
-def rescore(climb: Climb, scorer: Scorer, child: int, lane: int, part: int, parts: int) -> None:
-    """Work out the gains of one of `parts` shares of a child's possible parents."""
-    graph, allowed, gains = climb.graph, climb.rules.allowed, climb.gains[child]
+def list_candidates(allowed: np.ndarray, parents: np.ndarray, candidates: np.ndarray) -> int:
+    """As `list_members`, for those in the first bit set that are not in the second."""
+    count = 0
+    for i in range(len(allowed)):
+        word = allowed[i] & ~parents[i]
+        while word:
+            candidates[count] = 64 * i + lowest_bit(word)
+            word &= word - 1
+            count += 1
+    return count
+
+
+@leaf
+def rescore(climb: Climb, scorer: Scorer, child: int, lane: int) -> None:
+    """Work out the gain of adding or removing each of a child's possible parents."""
+    graph, gains = climb.graph, climb.gains[child]
     listed, candidates, found = climb.lists[lane, 0], climb.lists[lane, 1], climb.found[lane]
     parents = listed[: list_members(graph[child], listed)]
     current = climb.scores[child] = family_score(scorer, child, parents)
-    count = 0
-    for other in range(part, len(graph), parts):
+    for other in range(len(graph)):
         gains[other] = -np.inf
-        candidates[count] = other
-        count += has_arc(allowed, other, child) & (not has_arc(graph, other, child))
+    count = list_candidates(climb.rules.allowed[child], graph[child], candidates)
     if len(parents) < climb.rules.max_parents:
         score_additions(scorer, child, parents, candidates[:count], current - scorer.tolerance, found)
         for j in range(count):
@@ -86,9 +100,12 @@ def rescore(climb: Climb, scorer: Scorer, child: int, lane: int, part: int, part
         for i in range(1, len(parents)):
             parents[i - 1] = parents[i]
         parents[-1] = parent
-        if parent % parts == part and not has_arc(climb.rules.required, parent, child):
+        if not has_arc(climb.rules.required, parent, child):
             gains[parent] = family_score(scorer, child, parents[:-1]) - current
-    climb.ceiling[child] = np.inf
+    top = -np.inf
+    for gain in gains:
+        top = gain if gain > top else top
+    climb.ceiling[child], climb.stale[child] = top, 0
 
 
 @leaf
@@ -184,8 +201,7 @@ def advance(climb: Climb, scorer: Scorer, history: np.ndarray) -> tuple[int, boo
         total = 0.0
         for node in range(len(graph)):
             if climb.stale[node]:
-                rescore(climb, scorer, node, 0, 0, 1)
-                climb.stale[node] = 0
+                rescore(climb, scorer, node, 0)
             total += climb.scores[node]
         history[step] = total
         if total > climb.best_score + tolerance or not climb.patience:

@@ -1,0 +1,101 @@
+"""What other threads do while one climbs: score the families that it will probably need next, into the shared cache.
+
+They read the climb as it changes, with no lock, and write nothing to it. A cached value depends only on its family, so
+a wrong guess costs time and cannot change a result.
+"""
+
+import numpy as np
+
+from bncore._runtime.compiler import leaf
+from bncore._runtime.structs import Struct
+from bncore.learners.bit_graphs import has_arc, list_members
+from bncore.learners.local.hill_climb_moves import Climb, list_candidates
+from bncore.scores import Scorer, family_score, score_additions
+
+NOBODY = -1
+
+
+class Scout(Struct):
+    """One thread's state. It looks after every `total`-th node, from `number` on."""
+
+    scorer: Scorer
+    number: int
+    total: int
+    seen_at: np.ndarray  # each node's score when it was last looked ahead for
+    family: np.ndarray  # a bit set of parents, which unlike the climb's holds still
+    parents: np.ndarray
+    candidates: np.ndarray
+    found: np.ndarray
+
+    def __init__(self, scorer: Scorer, climb: Climb, number: int, total: int) -> None:
+        n, words = climb.graph.shape
+        super().__init__(
+            scorer=scorer,
+            number=number,
+            total=total,
+            seen_at=np.full(n, np.nan),
+            family=np.empty(words, np.int64),
+            parents=np.empty(n, np.int64),
+            candidates=np.empty(n, np.int64),
+            found=np.empty(n),
+        )
+
+
+@leaf
+def look_ahead(scout: Scout, climb: Climb) -> None:
+    """Until the climb pauses, or no addition promises a gain."""
+    if climb.steps == 0:  # every family is wanted, and the climb takes them from the first on
+        for child in range(len(climb.graph) - 1 - scout.number, -1, -scout.total):
+            if climb.stale[child] and not climb.is_paused:
+                _score_ahead(scout, climb, child, NOBODY)
+    while not climb.is_paused:
+        child = _promising_child(scout, climb)
+        if child == NOBODY:
+            return
+        scout.seen_at[child] = climb.scores[child]
+        parent = _likely_parent(climb, child, scout.scorer.tolerance)
+        if parent != NOBODY:
+            _score_ahead(scout, climb, child, parent)
+
+
+@leaf
+def _promising_child(scout: Scout, climb: Climb) -> int:
+    """The node with the second highest gain in sight, or else the highest. The climb will be there first itself."""
+    first = second = NOBODY
+    highest = next_highest = 0.0
+    for child in range(scout.number, len(climb.graph), scout.total):
+        gain = climb.ceiling[child]
+        if gain > next_highest and not climb.stale[child] and scout.seen_at[child] != climb.scores[child]:
+            if gain > highest:
+                first, second, highest, next_highest = child, first, gain, highest
+            else:
+                second, next_highest = child, gain
+    return first if second == NOBODY else second
+
+
+@leaf
+def _likely_parent(climb: Climb, child: int, tolerance: float) -> int:
+    """The best legal addition, unless the same arc the other way round would come before it."""
+    graph, gains, likely, best = climb.graph, climb.gains, NOBODY, tolerance
+    for parent in range(len(graph)):
+        gain = gains[child, parent]
+        if gain > best and not has_arc(graph, parent, child) and not has_arc(climb.below, parent, child):
+            lead = gain - gains[parent, child]
+            if lead > (-tolerance if parent < child else tolerance) or has_arc(climb.below, child, parent):
+                likely, best = parent, gain
+    return likely
+
+
+@leaf
+def _score_ahead(scout: Scout, climb: Climb, child: int, joining: int) -> None:
+    """Ask what `rescore` will, once `joining` is a parent of `child`."""
+    family, scorer = scout.family, scout.scorer
+    for word in range(len(family)):
+        family[word] = climb.graph[child, word]
+    if joining != NOBODY and joining != child:
+        family[joining >> 6] |= 1 << (joining & 63)
+    parents = scout.parents[: list_members(family, scout.parents)]
+    if len(parents) < climb.rules.max_parents:
+        candidates = scout.candidates[: list_candidates(climb.rules.allowed[child], family, scout.candidates)]
+        to_beat = family_score(scorer, child, parents) - scorer.tolerance
+        score_additions(scorer, child, parents, candidates, to_beat, scout.found)
