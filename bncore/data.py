@@ -9,7 +9,14 @@ import numpy as np
 import pandas as pd
 
 from bncore._runtime.checks import check_known
-from bncore._runtime.frames import codes_and_categories, column_arrays, labels_of
+from bncore._runtime.frames import (
+    codes_and_categories,
+    column_arrays,
+    factorize_text,
+    is_arrow_text,
+    labels_of,
+    text_index,
+)
 from bncore._runtime.limits import MAX_COLUMNS, MAX_ROWS, MAX_STATES
 from bncore._runtime.threads import thread_map
 
@@ -236,6 +243,10 @@ def _encode(name: str, values: Any, declared: Iterable[Any] | None) -> tuple[np.
 
 
 def _factorize(name: str, values: Any) -> tuple[np.ndarray, pd.Index]:
+    if is_arrow_text(values):
+        codes, texts = factorize_text(values)
+        ranks = {text: rank for rank, text in enumerate(sorted(texts))}
+        return renumber(codes, np.array([ranks[text] for text in texts], int), len(texts)), text_index(list(ranks))
     try:
         codes, found = pd.factorize(values)
     except TypeError as error:

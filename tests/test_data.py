@@ -71,3 +71,11 @@ def test_codes_hold_at_the_edges_of_their_types(size):
 def test_a_bad_table_is_refused_with_its_cause(make, cause):
     with pytest.raises(ValueError, match=cause):
         bn.Data(make())
+
+
+@pytest.mark.parametrize("labels", [["b", None, "é", "B", "b", "", "\U0001f600", "\uffff"], ["x"]])
+def test_text_is_encoded_alike_however_it_is_held(labels):
+    in_two_pieces = pd.concat([pd.Series(labels, dtype="str"), pd.Series(labels[::-1], dtype="str")], ignore_index=True)
+    held, plain = (bn.Data(pd.DataFrame({"a": column})) for column in (in_two_pieces, in_two_pieces.astype(object)))
+    assert held.states[0].tolist() == plain.states[0].tolist() == sorted(set(labels) - {None})
+    assert held.codes[0].tolist() == plain.codes[0].tolist()

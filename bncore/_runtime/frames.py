@@ -34,6 +34,18 @@ def labels_of(index: pd.Index) -> list[Any]:
     return index.tolist()
 
 
+def is_arrow_text(values: Any) -> bool:
+    """Whether this is pandas' usual kind of text column."""
+    return isinstance(values, pd.arrays.ArrowStringArray) and values.dtype == _NO_TEXT.dtype
+
+
+def factorize_text(values: Any) -> tuple[np.ndarray, list[str]]:
+    """As `pd.factorize`, if `is_arrow_text`."""
+    encoded = values._pa_array.dictionary_encode().combine_chunks()
+    codes = encoded.indices.fill_null(-1) if encoded.null_count else encoded.indices
+    return codes.to_numpy(), encoded.dictionary.to_pylist()
+
+
 def codes_and_categories(column: Any) -> tuple[np.ndarray, pd.Index]:
     """Of a Categorical. The codes are its own, and must not be written to."""
     return column._ndarray, column._dtype._categories
