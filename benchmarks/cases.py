@@ -39,6 +39,7 @@ WITH_LEAVES = "alarm insurance hailfinder hepar2 win95pts andes water"
 CASES = [
     *_each("HC and Tabu, standard networks", "hc tabu", *((name, 5000) for name in STANDARD.split())),
     *_each("HC and Tabu, standard networks", "hc tabu", ("alarm", 100_000), ("insurance", 20_000), ("hepar2", 20_000)),
+    *_each("HC and Tabu, standard networks", "hc tabu", ("barley", 12_000)),
     *_each("HC and Tabu, random networks", "hc tabu", ("random40", 10_000), ("random150", 3000)),
     *_each("HC and Tabu, Chicago", "hc tabu", *CHICAGO),
     *_each("HC and Tabu, other shapes", "hc tabu", ("asia", 200), ("asia", 8_000_000), ("alarm", 200)),

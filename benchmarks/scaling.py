@@ -1,4 +1,4 @@
-"""bncore alone: start-up, growth with the rows, threads, memory, and counting against the machine's limits."""
+"""bncore alone: start-up, growth with rows and columns, threads, memory, and counting against the machine's limits."""
 
 import argparse
 import os
@@ -15,7 +15,7 @@ from unittest import mock
 import numba
 import numpy as np
 import pandas as pd
-from cases import SIX, TESTING, chicago
+from cases import SIX, TESTING, chicago, random_network
 
 import bncore as bn
 from bncore._runtime.simd import aligned_bytes, four_overlaps
@@ -48,8 +48,8 @@ def start_up() -> Measures:
     )
     yield "import bncore and its learn, over importing pandas and numba", ours / theirs, "times"
     setup = "import bncore as bn, pandas as pd, numpy as np; bn.learn"
-    setup += "; rows = pd.DataFrame(np.random.default_rng(0).integers(2, size=(500, 20)))"
-    for method in "hc", "auto", "pc", "sapso":
+    setup += "; rows = pd.DataFrame(np.random.default_rng(0).integers(2, size=(5000, 30)))"
+    for method in "auto", "hc", "pc":
         with tempfile.TemporaryDirectory() as cache:
             for when in "ever", "in a later process":
                 yield (
@@ -84,6 +84,15 @@ def growth() -> Measures:
         for column, what in enumerate(["time", "memory"]):
             steps = np.array(costs)[1:, column] / np.array(costs)[:-1, column]
             yield f"{name} on ALARM: {what} for ten times the rows, worst of two steps", steps.max(), "times"
+
+
+def columns() -> Measures:
+    tables = {count: random_network(count, 0).sample(200) for count in (1250, 5000)}
+    for method in "auto", "pc", "mmhc":
+        bn.learn(tables[1250].iloc[:, :300], method)
+        few, many = (timeit.timeit(partial(bn.learn, rows, method), number=1) for rows in tables.values())
+        yield f"{method} on 5,000 synthetic columns by 200 rows", many, "s"
+        yield "the same, over 1,250 columns, which have a sixteenth of the pairs", many / few, "times"
 
 
 def threads() -> Measures:
@@ -182,7 +191,7 @@ def limits() -> Measures:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (start_up, growth, threads, memory, limits)}
+    parts = {part.__name__: part for part in (start_up, growth, columns, threads, memory, limits)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     parser.add_argument("--out", type=Path, default=Path("out/benchmarks"))

@@ -18,7 +18,9 @@ from bncore._runtime.compiler import has_vector_popcount
 from bncore.plot.style import BLUE, GREY, INK, new_axes, png
 
 OUR_PATIENCE = 120  # seconds for one run
-PEER_PATIENCE = 10
+PEER_PATIENCE = 5
+FAR_BEHIND = 110  # a peer also gets so many times bncore's time, so that a lower bound can pass a goal
+MOST_PATIENCE = 40
 RESTART = 1.5  # a peer is not stopped sooner than this, since starting it again takes as long
 GOALS = {10: "goals: 10 times, and 80 at searching", 80: None}
 KEY = list(Case._fields)
@@ -51,7 +53,7 @@ def difference(case: Case, rows: pd.DataFrame, ours: list, theirs: list) -> floa
 
 
 def race(case: Case, root: Path, patience: float) -> list[dict]:
-    """A row for each contestant. A peer is stopped after `patience` seconds, or once another peer has beaten it."""
+    """A row for each contestant. A peer is stopped once another peer has beaten it, or it is far behind bncore."""
     folder, rows = prepare(case, root)
     results, ours, fastest = [], None, patience
     for contestant in (c for c in OURS + PEERS if c.enters(case)):
@@ -66,7 +68,10 @@ def race(case: Case, root: Path, patience: float) -> list[dict]:
                 result["agrees"] = abs(gap) <= 1e-9
             elif case.task not in UNLIKE:
                 result["agrees"] = gap <= TOLERANCES.get(case.task, USUAL_TOLERANCE)
-            fastest = fastest if contestant in OURS else min(fastest, result["seconds"])
+            if contestant is OURS[0]:
+                fastest = max(patience, min(FAR_BEHIND * result["seconds"], MOST_PATIENCE))
+            elif contestant not in OURS:
+                fastest = min(fastest, result["seconds"])
         results.append(
             case._asdict() | {"rows": len(rows), "columns": rows.shape[1], "library": contestant.name} | result
         )
@@ -120,7 +125,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="only cases that match, such as 'hc alarm'")
     parser.add_argument("--out", type=Path, default=Path("out/benchmarks"))
-    parser.add_argument("--patience", type=float, default=PEER_PATIENCE, help="seconds for one run of a peer")
+    parser.add_argument("--patience", type=float, default=PEER_PATIENCE, help="a peer's least seconds for one run")
     arguments = parser.parse_args()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
     install_bnlearn()

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+import cloudpickle
 import numba
 import numpy as np
 import pandas as pd
@@ -121,6 +122,12 @@ def test_a_function_that_numba_compiles_in_its_own_way_can_call_kernels():
         return counter.joint[1] + lowest_bit(4)
 
     assert count(counter, nobody, np.array([NOTHING])) == 2 + 2
+
+
+def test_a_kernel_can_be_sent_to_another_process():
+    sent = cloudpickle.dumps(leaf(lambda n: n + 1))
+    program = "import pickle, sys; print(pickle.load(sys.stdin.buffer)(1))"
+    assert subprocess.check_output([sys.executable, "-c", program], input=sent) == b"2\n"
 
 
 @leaf

@@ -33,8 +33,8 @@ class Kernel(CPUDispatcher):
 
     _insert: Any  # numba's, and written in C
 
-    def __init__(self, function: Any, options: dict[str, Any]) -> None:
-        super().__init__(function, targetoptions=options)
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
         self._bodies: dict[tuple[Any, ...], Body] = {}
         self._entries: dict[tuple[Any, ...], tuple[Entry, Any]] = {}
 
@@ -117,7 +117,7 @@ def _tell_why_it_is_slow() -> None:
 
 def _compiler(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     options |= {"nopython": True, "error_model": "numpy"}
-    return lambda function: function if numba.config.DISABLE_JIT else Kernel(function, options)
+    return lambda function: function if numba.config.DISABLE_JIT else Kernel(function, targetoptions=options)
 
 
 kernel = _compiler(_nrt=True)

@@ -13,7 +13,7 @@ from typing import Any
 from bncore._runtime.codegen import machine_code
 from bncore._runtime.threads import allowed_threads
 
-MOST_BUILDERS = 2  # one translator cannot keep more at work
+BUILDERS = 2  # one translator cannot keep more at work
 IDLE_SECONDS = 10  # after which a process ends
 
 
@@ -43,7 +43,8 @@ def wake() -> None:
 
 
 def _builders() -> int:
-    return min(allowed_threads(), MOST_BUILDERS) if allowed_threads() > 1 else 0
+    is_frozen = getattr(sys, "frozen", False)  # in a bundled program, sys.executable is no Python
+    return 0 if is_frozen or allowed_threads() == 1 else BUILDERS
 
 
 @cache

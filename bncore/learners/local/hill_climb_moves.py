@@ -3,7 +3,6 @@
 import numpy as np
 
 from bncore._runtime.compiler import leaf
-from bncore._runtime.simd import lowest_bit
 from bncore._runtime.structs import Struct
 from bncore.counts.cache import KEYS
 from bncore.learners.bit_graphs import (
@@ -72,12 +71,9 @@ class Climb(Struct):
 def list_candidates(allowed: np.ndarray, parents: np.ndarray, candidates: np.ndarray) -> int:
     """As `list_members`, for those in the first bit set that are not in the second."""
     count = 0
-    for i in range(len(allowed)):
-        word = allowed[i] & ~parents[i]
-        while word:
-            candidates[count] = 64 * i + lowest_bit(word)
-            word &= word - 1
-            count += 1
+    for other in candidates[: list_members(allowed, candidates)]:
+        candidates[count] = other
+        count += 1 - ((parents[np.uint64(other >> 6)] >> (other & 63)) & 1)
     return count
 
 
