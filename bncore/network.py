@@ -336,9 +336,12 @@ class _Intervened(Network):
     def _cut(self) -> Network:
         before, settings = self._before, self._settings
         dag = DAG._unchecked(before.dag.nodes, [arc for arc in before.dag.arcs if arc[1] not in settings])
-        tables: dict[str, Any] = {**before.tables, **settings}
-        layout = lay_out(dag, before._layout.sizes[before._numbers(list(dag.order))].tolist())
-        cells = np.concatenate([np.ravel(tables[node]) for node in dag.order])
+        # Not by `before.tables`: in Python 3.11 all networks share a cached property's lock, so threads could deadlock.
+        number = {node: i for i, node in enumerate(before.dag.order)}
+        sizes, starts = before._layout.sizes.tolist(), before._layout.table_start.tolist()
+        old = (before._cells[starts[number[node]] : starts[number[node] + 1]] for node in dag.order)
+        cells = np.concatenate([settings.get(node, table) for node, table in zip(dag.order, old, strict=True)])
+        layout = lay_out(dag, [sizes[number[node]] for node in dag.order])
         return Network.from_cells(dag, dict(self.states), layout, cells)
 
     dag = cached_property(lambda self: self._cut.dag)  # type: ignore[assignment]
