@@ -10,10 +10,11 @@ from bncore.counts.cache import new_cache
 from bncore.graph import DAG
 from bncore.learners.bit_graphs import Rules, apply_move, pack, random_below, random_move, unpack
 from bncore.learners.local.hill_climb_moves import Climb, advance, rescore
-from bncore.learners.local.look_ahead import Scout, look_ahead
+from bncore.learners.local.look_ahead import Scout, keep_ahead
 from bncore.learners.problem import Learned, Problem
 
 HEAVY_WORK = 600_000  # of rescoring every family once (about nanoseconds), above which threads pay
+HANDOVER_COST = 200  # to fetch a candidate's terms from another core, which is no gain where counting costs less
 STRIDE = 50_000_000  # work between returns to Python, where Ctrl-C is heard
 
 
@@ -66,6 +67,7 @@ def climb_from(
     work = problem.n * problem.table_cost
     is_long = work * problem.n > STRIDE
     lanes = lane_count(work * problem.n > HEAVY_WORK and problem.objective.function is None)
+    climbing_lanes = lanes if problem.rows.cost_among_many > HANDOVER_COST else 1
     climb, signal = Climb(rules, start, tabu, patience, lanes), new_signal()
     scorer, scouts = problem.scorer(cache), dict[int, Scout]()
     scores = np.empty(min(1 + STRIDE // work, 4096))
@@ -83,7 +85,7 @@ def climb_from(
                 climb.assign("is_paused", 1)
         if lane not in scouts:  # made here, while the climb is already under way
             scouts[lane] = Scout(problem.scorer(cache), climb, lane - 1, lanes - 1)
-        return look_ahead(scouts[lane], climb)
+        return keep_ahead(scouts[lane], climb)
 
     if is_long:
         thread_map(score_share, range(lanes), label="scoring")
@@ -91,7 +93,7 @@ def climb_from(
     over, bar = False, progress_bar("climbing") if is_long else None
     while not over and not signal[STOP]:
         climb.assign("is_paused", 0)
-        steps, over = thread_map(stride, range(lanes), heavy=lanes > 1, brief=True)[0]
+        steps, over = thread_map(stride, range(climbing_lanes), heavy=climbing_lanes > 1, brief=True)[0]
         history += scores[:steps].tolist()
         if bar is not None:
             bar.update(steps)

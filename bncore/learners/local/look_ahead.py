@@ -4,6 +4,8 @@ They read the climb as it changes, with no lock, and write nothing to it. A cach
 a wrong guess costs time and cannot change a result.
 """
 
+import time
+
 import numpy as np
 
 from bncore._runtime.compiler import leaf
@@ -13,6 +15,7 @@ from bncore.learners.local.hill_climb_moves import Climb, list_candidates
 from bncore.scores import Scorer, family_score, score_additions
 
 NOBODY = -1
+NAP_SECONDS = 1e-5
 
 
 class Scout(Struct):
@@ -41,14 +44,28 @@ class Scout(Struct):
         )
 
 
+def keep_ahead(scout: Scout, climb: Climb) -> None:
+    """Until the climb pauses."""
+    if climb.current("steps") == 0:
+        _score_first_families(scout, climb)
+    while not climb.current("is_paused"):
+        look_ahead(scout, climb)
+        if not climb.current("is_paused"):
+            time.sleep(NAP_SECONDS)
+
+
+@leaf
+def _score_first_families(scout: Scout, climb: Climb) -> None:
+    """Every one is wanted, and the climb takes them from the first node on."""
+    for child in range(len(climb.graph) - 1 - scout.number, -1, -scout.total):
+        if climb.stale[child] and not climb.is_paused:
+            _score_ahead(scout, climb, child, NOBODY)
+
+
 @leaf
 def look_ahead(scout: Scout, climb: Climb) -> None:
-    """Until the climb pauses, or no addition promises a gain."""
-    if climb.steps == 0:  # every family is wanted, and the climb takes them from the first on
-        for child in range(len(climb.graph) - 1 - scout.number, -1, -scout.total):
-            if climb.stale[child] and not climb.is_paused:
-                _score_ahead(scout, climb, child, NOBODY)
-    while not climb.is_paused:
+    """While the climb is moving, and some addition promises a gain."""
+    while climb.steps and not climb.is_paused:
         child = _promising_child(scout, climb)
         if child == NOBODY:
             return
