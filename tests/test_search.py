@@ -178,7 +178,7 @@ def test_parents_that_pay_only_together_are_found(method):
 @pytest.mark.parametrize("method", ["hc", "tabu"])
 @pytest.mark.parametrize("score", ["bic", "bds", "hierarchical"])
 def test_threads_that_look_ahead_change_nothing_in_a_climb(method, score, monkeypatch):
-    rows, climbs = bn.datasets.network("hailfinder").sample(6000, seed=0), []
+    rows, climbs = bn.datasets.network("hailfinder").sample(7000, seed=0), []
     for threads in "1", "2", "2", "5":
         monkeypatch.setenv("BNCORE_THREADS", threads)
         learned = bn.learn(rows, method, score=score, max_parents=3)

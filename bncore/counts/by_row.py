@@ -38,6 +38,13 @@ class CellLists(Struct):
         )
 
 
+def cost_among_many(rows: Rows) -> float:
+    """As `rows.table_cost`, for one table when there is one for every column."""
+    if not rows.panels.size:
+        return rows.table_cost
+    return min(rows.table_cost, rows.length * (LISTING_COST + ROW_COST * rows.panels.shape[1]) / len(rows.codes))
+
+
 @leaf
 def counts_per_cell(panels: int) -> int:
     """How far apart the cells' counts lie. A little more than the panels, or they would share their cache lines."""

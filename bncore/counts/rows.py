@@ -105,11 +105,6 @@ class Rows(Struct):
             self.assign("has_panels", 1)
 
     @property
-    def cost_among_many(self) -> float:
-        """As `table_cost`, when a table is counted for every column at once. Panels take about 2 ns a row for all."""
-        return min(self.table_cost, 2 * self.length / len(self.codes)) if self.panels.size else self.table_cost
-
-    @property
     def evidence(self) -> float:
         """How many rows these are worth: the N of a score."""
         return self.total * self.unit

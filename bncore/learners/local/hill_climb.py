@@ -6,6 +6,7 @@ import numpy as np
 
 from bncore._runtime.checks import check_count, check_known
 from bncore._runtime.threads import STOP, Lane, lane_count, new_signal, progress_bar, thread_map
+from bncore.counts.by_row import cost_among_many
 from bncore.counts.cache import new_cache
 from bncore.graph import DAG
 from bncore.learners.bit_graphs import Rules, apply_move, pack, random_below, random_move, unpack
@@ -67,7 +68,7 @@ def climb_from(
     work = problem.n * problem.table_cost
     is_long = work * problem.n > STRIDE
     lanes = lane_count(work * problem.n > HEAVY_WORK and problem.objective.function is None)
-    climbing_lanes = lanes if problem.rows.cost_among_many > HANDOVER_COST else 1
+    climbing_lanes = lanes if cost_among_many(problem.rows) > HANDOVER_COST else 1
     climb, signal = Climb(rules, start, tabu, patience, lanes), new_signal()
     scorer, scouts = problem.scorer(cache), dict[int, Scout]()
     scores = np.empty(min(1 + STRIDE // work, 4096))
