@@ -1,5 +1,6 @@
 """The score-based learners, against naive twins and brute force."""
 
+import threading
 from functools import cache
 
 import naive
@@ -10,10 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bncore as bn
+from bncore._runtime.threads import STOP, new_signal, working_for
 from bncore.counts.cache import new_cache
 from bncore.learners.bit_graphs import Rules, pack
 from bncore.learners.local.hill_climb_moves import Climb, advance
-from bncore.learners.local.look_ahead import Scout, look_ahead
+from bncore.learners.local.look_ahead import Scout, keep_ahead, look_ahead
 from bncore.learners.problem import Problem
 from bncore.scores import SCORES
 
@@ -199,3 +201,17 @@ def test_looking_ahead_caches_what_the_climb_asks_for_next():
         advance(climb, scorer, np.empty(15))
         work.append(scorer.current("work") - first_step)
     assert work[1] < work[0] / 2
+
+
+def test_a_scout_stops_with_its_job_though_the_climb_never_began():
+    problem = Problem(bn.Data(bn.datasets.network("asia").sample(100, seed=0)))
+    climb, signal = Climb(Rules(problem), pack(problem.required), 0, 0, 1), new_signal()
+    signal[STOP] = 1
+
+    def scout():
+        with working_for(signal):
+            keep_ahead(Scout(problem.scorer(0), climb, 0, 1), climb)
+
+    (thread := threading.Thread(target=scout, daemon=True)).start()
+    thread.join(120)
+    assert not thread.is_alive()

@@ -4,9 +4,9 @@
     tabulate(counter, j)        # counter.joint[:counter.cells] and counter.by_y[:counter.y_cells], for ys[j]
     add_margins(counter)        # the other margins too
 
-Each table is counted the cheapest way: by bit sets when it is small, by a histogram when it fits in memory, and else
-by sorting the rows, so that only observed configurations exist. Cells may be zero. A dense table is laid out
-[y, z, x]; a sparse one has slots that link its cells to their margins.
+Each table is counted the cheapest way: `by_state` when it is small, `by_row` when there are many, by a histogram when
+it fits in memory, and else by sorting the rows, so that only observed configurations exist. Cells may be zero. A dense
+table is laid out [y, z, x]; a sparse one has slots that link its cells to their margins.
 """
 
 import math

@@ -10,6 +10,7 @@ import numpy as np
 
 from bncore._runtime.compiler import leaf
 from bncore._runtime.structs import Struct
+from bncore._runtime.threads import STOP, new_signal
 from bncore.learners.bit_graphs import has_arc, list_members
 from bncore.learners.local.hill_climb_moves import Climb, list_candidates
 from bncore.scores import Scorer, family_score, score_additions
@@ -45,10 +46,11 @@ class Scout(Struct):
 
 
 def keep_ahead(scout: Scout, climb: Climb) -> None:
-    """Until the climb pauses."""
+    """Until the climb pauses, or the job is stopped: Ctrl-C may come before the climb has begun."""
+    signal = new_signal()
     if climb.current("steps") == 0:
         _score_first_families(scout, climb)
-    while not climb.current("is_paused"):
+    while not climb.current("is_paused") and not signal[STOP]:
         look_ahead(scout, climb)
         if not climb.current("is_paused"):
             time.sleep(NAP_SECONDS)
