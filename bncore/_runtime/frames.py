@@ -18,11 +18,10 @@ _TEXT = pa.large_string()
 
 def column_arrays(frame: pd.DataFrame, places: list[int] | None = None) -> list[Any]:
     """The array of each column, or of those at these places, without the Series that `frame.items()` builds."""
-    if places is not None:
-        return [frame._get_column_array(place) for place in places]
     manager = frame._mgr
     blocks = [block.values for block in manager.blocks]
-    located = zip(manager.blknos.tolist(), manager.blklocs.tolist(), strict=True)
+    chosen = slice(None) if places is None else places
+    located = zip(manager.blknos[chosen].tolist(), manager.blklocs[chosen].tolist(), strict=True)
     return [blocks[block] if blocks[block].ndim == 1 else blocks[block][row] for block, row in located]
 
 

@@ -6,10 +6,10 @@ bit, gives that cell's count for every state of every Y, 256 states at a time. S
 
 import numpy as np
 
+from bncore._runtime.arrays import argmax
 from bncore._runtime.compiler import leaf
 from bncore._runtime.simd import GROUP, MOST_GROUPS, count_bits
 from bncore._runtime.structs import Struct
-from bncore.counts.by_state import fullest_of
 from bncore.counts.histograms import COPIES, fill_keys
 from bncore.counts.packing import PANEL
 from bncore.counts.rows import Rows
@@ -73,7 +73,7 @@ def count_by_row(
     for block in range(blocks):
         _list_rows(lists, rows, variables, block * (room - 1), totals)
         if block == 0:
-            fullest = fullest_of(totals)
+            fullest = argmax(totals)
         for panel in range(panels):
             sets = np.int64(rows.panels.ctypes.data) + block * rows.panels.strides[0] + panel * rows.panels.strides[1]
             for cell in range(len(totals)):

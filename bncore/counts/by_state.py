@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from bncore._runtime.arrays import argmax
 from bncore._runtime.compiler import leaf
 from bncore._runtime.simd import aligned_bytes, four_overlaps, intersect
 from bncore._runtime.structs import Struct
@@ -49,7 +50,7 @@ def count_by_state(
         sets = np.int64(rows.bits.ctypes.data) + block * rows.bits.strides[0]
         live = _split(space, rows, variables, sets, batch)
         if block == 0:
-            fullest = fullest_of(batch[:cells])
+            fullest = argmax(batch[:cells])
         occupied, kept = space.cells[len(variables) & 1], 0
         for i in range(live):
             occupied[START, kept], occupied[PLACE, kept] = occupied[START, i], occupied[PLACE, i]
@@ -71,14 +72,6 @@ def count_by_state(
         for cell in range(cells):
             others += counts[cell]
         counts[fullest] -= others - counts[fullest]
-
-
-@leaf
-def fullest_of(totals: np.ndarray) -> int:
-    fullest = 0
-    for cell in range(len(totals)):
-        fullest = cell if totals[cell] > totals[fullest] else fullest
-    return fullest
 
 
 @leaf

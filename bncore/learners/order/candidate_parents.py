@@ -10,6 +10,7 @@ import math
 
 import numpy as np
 
+from bncore._runtime.arrays import argmax
 from bncore._runtime.compiler import leaf
 from bncore._runtime.structs import Struct
 from bncore.learners.bit_graphs import Rules, has_arc, list_members, random_below
@@ -208,15 +209,6 @@ def _explore(explorer: Explorer, child: int, rank: int) -> None:
 
 
 @leaf
-def _highest(values: np.ndarray) -> int:
-    best = 0
-    for i in range(len(values)):
-        if values[i] > values[best]:
-            best = i
-    return best
-
-
-@leaf
 def _widen(explorer: Explorer, child: int, rank: int) -> bool:
     """Try every variable with a set, unless that has been done; say whether it was done now."""
     lists, found = explorer.lists, explorer.found
@@ -229,7 +221,7 @@ def _widen(explorer: Explorer, child: int, rank: int) -> bool:
     floor = own - NEAR_MISS
     _try_candidates(explorer, child, size, options, floor, own)
     for _ in range(min(RECRUITS, options)):
-        best = _highest(found[:options])
+        best = argmax(found[:options])
         if found[best] >= floor:
             lists.pool[child, explorer.candidates[best]] = 1
         found[best] = -np.inf
@@ -283,7 +275,7 @@ def _look_ahead(explorer: Explorer, child: int, rank: int, work_limit: int) -> N
     score_additions(explorer.scorer, child, members[:size], candidates[:options], own - NEAR_MISS, first_found)
     to_beat = own + math.log(len(candidates))  # among so many pairs, some pay a little by chance
     while options > 1 and explorer.scorer.work < work_limit:
-        best = _highest(first_found[:options])
+        best = argmax(first_found[:options])
         options -= 1
         members[size] = candidates[best]
         candidates[best], first_found[best] = candidates[options], first_found[options]
