@@ -124,10 +124,12 @@ def test_a_function_that_numba_compiles_in_its_own_way_can_call_kernels():
     assert count(counter, nobody, np.array([NOTHING])) == 2 + 2
 
 
-def test_a_kernel_can_be_sent_to_another_process():
+def test_a_kernel_can_be_sent_to_another_process_again_and_again(tmp_path):
     sent = cloudpickle.dumps(leaf(lambda n: n + 1))
     program = "import pickle, sys; print(pickle.load(sys.stdin.buffer)(1))"
-    assert subprocess.check_output([sys.executable, "-c", program], input=sent) == b"2\n"
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    for _ in range(2):  # the second meets what the first left in the cache
+        assert subprocess.check_output([sys.executable, "-c", program], input=sent, env=environment) == b"2\n"
 
 
 @leaf
