@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose
 
 import bncore as bn
 from bncore._runtime import vectors
+from bncore._runtime.arrays import TILE, mirror, transposed
 from bncore._runtime.compiler import kernel, leaf
 from bncore._runtime.frames import categorical_frame, column_arrays, labels_of, plain_series
 from bncore._runtime.interfaces import Callback, Interface, call_back
@@ -20,10 +21,12 @@ from bncore._runtime.random_numbers import splitmix64
 from bncore._runtime.simd import (
     GROUP,
     MOST_GROUPS,
+    PLACES_IN_BYTE,
     aligned_bytes,
     count_bits,
     four_overlaps,
     intersect,
+    list_bits,
     lowest_bit,
     matches,
     popcount,
@@ -226,8 +229,29 @@ def test_bit_operations_agree_with_numpy():
 
 
 @leaf
+def list_word(word, listed):
+    start = np.int64(listed.ctypes.data)
+    return (list_bits(word, 640, start, np.int64(PLACES_IN_BYTE.ctypes.data)) - start) // 2
+
+
+@pytest.mark.parametrize("word", [0, -1, 1, -(2**63), 0x0F00_A5FF_0001_8000])
+def test_a_words_bits_are_listed_in_order(word):
+    listed = np.zeros(72, np.uint16)
+    assert listed[: list_word(word, listed)].tolist() == [640 + i for i in range(64) if word >> i & 1]
+
+
+@pytest.mark.parametrize("size", [1, TILE, 2 * TILE + 3])
+def test_a_matrix_is_transposed_and_mirrored_tile_by_tile(size):
+    upper = np.triu(np.random.default_rng(0).random((size, size)), 1)
+    assert np.array_equal(transposed(upper), upper.T)
+    expected = upper + upper.T
+    mirror(upper)
+    assert np.array_equal(upper, expected)
+
+
+@leaf
 def add_up_bits(sets, listed, counts):
-    count_bits(sets.ctypes.data, listed.ctypes.data, len(listed) // GROUP, counts.ctypes.data)
+    count_bits(sets.ctypes.data, listed.ctypes.data, len(listed) // GROUP, counts.ctypes.data, True)
 
 
 @pytest.mark.parametrize("groups", [1, MOST_GROUPS])

@@ -1,6 +1,8 @@
 import math
+import weakref
 from collections import Counter as Tally
 from itertools import permutations
+from unittest import mock
 
 import naive
 import numpy as np
@@ -11,7 +13,8 @@ from hypothesis import strategies as st
 from scipy.special import xlogy
 
 import bncore as bn
-from bncore.counts.cache import n_log_n_table, units_per_nat
+from bncore.counts import merging
+from bncore.counts.cache import MISSING, n_log_n_table, units_per_nat
 from bncore.counts.contingency import Counter, add_margins, begin, sums_of_n_log_n, tabulate
 from bncore.counts.rows import count_table, rows_of
 from bncore.scores import SCORES
@@ -64,7 +67,8 @@ def test_many_blocks_wide_codes_and_merged_rows(sizes):
 def test_a_wide_table_counted_row_by_row_agrees_with_numpy(seed, length, depth, is_one_panel):
     sizes = [1, 2, 3, 4, 5, 9, 130] * 4 + ([] if is_one_panel else [30, 70, 126] * 3)
     data = bn.Data(naive.random_frame(seed, length, sizes))
-    rows = rows_of(data)
+    with mock.patch("bncore.counts.rows.has_vector_popcount", lambda: False):  # or bit sets would often be chosen
+        rows = rows_of(data)
     rows.add_panels()
     narrow = np.flatnonzero((data.sizes > 2) & (data.sizes < 10))
     family = np.random.default_rng(seed).permutation(narrow)[: depth + 1]
@@ -80,7 +84,57 @@ def test_a_wide_table_counted_row_by_row_agrees_with_numpy(seed, length, depth, 
         assert occupied(found) == occupied(table.ravel())
         assert counter.current("is_sparse") or (found == table.ravel()).all()
         expected = [xlogy(n, n).sum() for n in (table, table.sum(axis=1))]
-        assert np.divide(sums_of_n_log_n(counter, j, n_log_n_table(units), units), units) == pytest.approx(expected)
+        sums = sums_of_n_log_n(counter, j, n_log_n_table(units), units, MISSING)
+        assert np.divide(sums, units) == pytest.approx(expected)
+        assert sums_of_n_log_n(counter, j, n_log_n_table(units), units, 7) == (sums[0], 7)
+
+
+@given(st.integers(0, 99), st.permutations([1, 2, 3, 5, 26, 130]), st.sampled_from([2000, 20_000]))
+def test_tables_that_share_a_histogram_agree_with_numpy_in_any_order(seed, sizes, length):
+    frame = naive.random_frame(seed, length, [25, 2, *sizes])
+    data = bn.Data(frame, counts=np.arange(length) % 3 + 1)  # weighted rows have no bit sets
+    x, *ys = (data.position[name] for name in frame.columns)
+    counter, shared = Counter(rows_of(data)), 0
+    begin(counter, np.empty(0, np.int64), x, np.array(ys))
+    for j in [*range(len(ys)), *np.random.default_rng(seed).permutation(len(ys))]:
+        tabulate(counter, j)
+        shared += counter.shared.current("count") > 1
+        keys = data.codes[ys[j]].astype(int) * 25 + data.codes[x]
+        expected = np.bincount(keys, data.counts, 25 * data.sizes[ys[j]])
+        assert counter.joint[: counter.current("cells")].tolist() == expected.tolist()
+    assert shared or length == 2000
+
+
+def test_rows_are_sorted_by_more_variables_than_one_key_can_hold():
+    frame = naive.random_frame(0, 400, [3, 2, 300, 2, 5, 130, 4000, 2, 9000, 3, 2])
+    frame = pd.concat(
+        [frame, frame.assign(v00=frame.v00.to_numpy()[::-1]), frame.assign(v09=frame.v09.to_numpy()[::-1])]
+    )
+    for depth in range(5, 10):
+        check_tables(frame, rows_of(bn.Data(frame)), depth)
+
+
+def test_rows_merged_in_two_halves_are_the_distinct_rows():
+    data = bn.Data(naive.random_frame(0, merging.HEAVY_ROWS + 1, [30, 3, 200, 2]))
+    rows = rows_of(data, merge=True)
+    distinct, group, counts = np.unique(np.array(data.codes), axis=1, return_inverse=True, return_counts=True)
+    assert np.array_equal(rows.codes, distinct)
+    assert np.array_equal(rows.group, group)
+    assert np.array_equal(rows.weights, counts)
+
+
+def test_a_counter_takes_over_scratch_space_only_once_its_owner_is_gone():
+    frames = [naive.random_frame(0, 777, [2, 3, 2, 3]).sample(frac=1, replace=True, random_state=i) for i in range(2)]
+    rows = rows_of(bn.Data(frames[0]))
+    first = Counter(rows)
+    space, watched = first.joint, weakref.ref(rows)
+    second = Counter(rows)
+    assert second.joint is not space
+    del first, second, rows
+    assert watched() is None  # the user's rows are not kept
+    assert Counter(rows_of(bn.Data(frames[1]))).joint is space
+    for frame in frames:
+        check_tables(frame, rows_of(bn.Data(frame)), 1)
 
 
 def test_count_table_is_a_crosstab():

@@ -14,7 +14,7 @@ import bncore as bn
 from bncore._runtime.threads import STOP, new_signal, working_for
 from bncore.counts.cache import new_cache
 from bncore.learners.bit_graphs import Rules, pack
-from bncore.learners.local.hill_climb_moves import Climb, advance
+from bncore.learners.local.hill_climb_moves import FEW_PARENTS, Climb, advance
 from bncore.learners.local.look_ahead import Scout, keep_ahead, look_ahead
 from bncore.learners.problem import Problem
 from bncore.scores import SCORES
@@ -49,6 +49,14 @@ def naive_search(frame, name, patience):
 def test_greedy_searches_take_the_steps_of_their_naive_twin(seed, name, method):
     frame = naive.random_frame(seed, 400, [2, 3, 2, 4, 30, 2])
     assert bn.learn(frame, method[0], score=name).dag == naive_search(frame, name, method[1])
+
+
+def test_a_climb_can_drop_any_of_very_many_parents():
+    rows = pd.DataFrame(np.random.default_rng(0).integers(2, size=(500, FEW_PARENTS + 4))).add_prefix("v")
+    crowded = bn.DAG(rows.columns, [(name, "v0") for name in rows.columns[1:]])
+    found, score = bn.learn(rows, "hc", start=crowded), scorer(rows)
+    assert found.history[1] == pytest.approx(max(map(score, naive.neighbours(crowded))))
+    assert len(found.dag.parents["v0"]) <= 1
 
 
 def test_a_climb_can_start_from_a_graph_and_restarts_leave_a_summit():

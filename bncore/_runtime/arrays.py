@@ -1,8 +1,10 @@
-"""Plain loops for kernels, in place of numpy's functions."""
+"""In place of numpy's functions: those that are slow to compile in a kernel, or slow on a large matrix."""
 
 import numpy as np
 
 from bncore._runtime.compiler import leaf
+
+TILE = 256
 
 
 @leaf
@@ -13,3 +15,21 @@ def argmax(values: np.ndarray) -> int:
         if values[i] > values[best]:
             best = i
     return best
+
+
+def transposed(matrix: np.ndarray) -> np.ndarray:
+    """As `matrix.T.copy()`, for a square one. A large one goes tile by tile, or each element would miss the cache."""
+    if len(matrix) <= TILE:
+        return matrix.T.copy()
+    flipped = np.empty(matrix.shape, matrix.dtype)
+    for i in range(0, len(matrix), TILE):
+        for j in range(0, len(matrix), TILE):
+            flipped[j : j + TILE, i : i + TILE] = matrix[i : i + TILE, j : j + TILE].T
+    return flipped
+
+
+def mirror(matrix: np.ndarray) -> None:
+    """Make a square matrix symmetric, if it has zeros on and below its diagonal."""
+    for i in range(0, len(matrix), TILE):
+        for j in range(i, len(matrix), TILE):
+            matrix[j : j + TILE, i : i + TILE] += matrix[i : i + TILE, j : j + TILE].T

@@ -30,22 +30,23 @@ def _emit_call(context: Any, builder: Any, code: Any, signature: Any, arguments:
 
 
 class Interface:
-    """Kernels of the form `implementation(state, *arguments) -> int`, whose arguments are like these `examples`.
+    """Kernels of the form `implementation(state, *arguments)`, with arguments like `examples` and such a `result`.
 
     A kernel runs one by `call(code, state, arguments)`, with the two addresses that `bind` gave and a tuple.
     """
 
-    def __init__(self, *examples: Any) -> None:
+    def __init__(self, *examples: Any, result: Any = 0) -> None:
         self._kinds = kinds = tuple(map(typeof, examples))
+        self._returned = returned = typeof(result)
         self._code: dict[tuple[Any, Any], int] = {}
 
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             arguments = [builder.inttoptr(values[1], cgutils.voidptr_t), *cgutils.unpack_tuple(builder, values[2])]
-            return _emit_call(context, builder, values[0], types.int64(types.voidptr, *kinds), arguments)
+            return _emit_call(context, builder, values[0], returned(types.voidptr, *kinds), arguments)
 
         @intrinsic
         def call(typing: Any, code: Any, state: Any, arguments: Any) -> Any:
-            return types.int64(types.int64, types.int64, types.Tuple(kinds)), emit
+            return returned(types.int64, types.int64, types.Tuple(kinds)), emit
 
         self.call = call
 
@@ -54,8 +55,8 @@ class Interface:
         key = implementation, state._numba_type_
         if key not in self._code:
             code, returned = implementation.locate((state._numba_type_, *self._kinds))
-            if returned != types.int64:
-                raise TypeError(f"{implementation.__name__} must return an int")
+            if returned != self._returned:
+                raise TypeError(f"{implementation.__name__} returns {returned}, not {self._returned}")
             self._code[key] = code
         return self._code[key], state._address
 

@@ -23,6 +23,8 @@ SHORT_SET = ir.VectorType(SHORT, 16)
 SHORT_SET_BYTES = 32
 GROUP = 15  # sets that are added at a time, so that the sums have four binary digits
 MOST_GROUPS = 17  # whose sums still fit a byte
+PLACES_IN_BYTE = np.array([sorted(range(8), key=lambda bit: ~byte >> bit & 1) for byte in range(256)], np.uint16)
+"""For each byte, the places of its set bits, and then the others."""
 
 
 def aligned_bytes(size: int) -> np.ndarray:
@@ -43,6 +45,11 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
 
 def _vector(builder: Any, start: Any, index: Any) -> Any:
     return builder.gep(builder.inttoptr(start, VECTOR.as_pointer()), [index])
+
+
+def _repeated(builder: Any, word: Any, kind: Any) -> Any:
+    first = builder.insert_element(kind(None), builder.trunc(word, kind.element), WORD(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), kind.count)(None))
 
 
 def _tally(builder: Any, total: Any, bits: Any) -> None:
@@ -73,15 +80,23 @@ def pointer(context: Any, start: Any, dtype: Any) -> Any:
 
 
 @intrinsic
+def take_ticket(context: Any, start: Any) -> Any:
+    """Add 1 to the word at `start`, and give what it was. No two threads get the same."""
+
+    def emit(builder: Any, start: Any) -> Any:
+        return builder.atomic_rmw("add", builder.inttoptr(start, WORD.as_pointer()), WORD(1), "monotonic")
+
+    return _on_words(1, emit)
+
+
+@intrinsic
 def matches(context: Any, start: Any, code: Any) -> Any:
     """A word whose bit i says whether byte i of the 64 at `start` is `code`."""
 
     def emit(builder: Any, start: Any, code: Any) -> Any:
         kind = ir.VectorType(ir.IntType(8), 64)
-        first = builder.insert_element(kind(None), builder.trunc(code, kind.element), WORD(0))
-        repeated = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), 64)(None))
         codes = builder.load(builder.inttoptr(start, kind.as_pointer()), align=1)
-        return builder.bitcast(builder.icmp_signed("==", codes, repeated), WORD)
+        return builder.bitcast(builder.icmp_signed("==", codes, _repeated(builder, code, kind)), WORD)
 
     return _on_words(2, emit)
 
@@ -124,13 +139,34 @@ def four_overlaps(context: Any, four: Any, other: Any, size: Any) -> Any:
 
 
 @intrinsic
-def count_bits(context: Any, sets: Any, listed: Any, groups: Any, counts: Any) -> Any:
-    """To each of 256 int32 `counts`, add how many of the `listed` sets of 256 bits have that bit.
+def list_bits(context: Any, word: Any, first: Any, target: Any, places: Any) -> Any:
+    """Write `first` plus the place of each set bit to `target`, as uint16, and give the address after them.
+
+    `places` is the address of PLACES_IN_BYTE. Up to eight more numbers are overwritten.
+    """
+
+    def emit(builder: Any, word: Any, first: Any, target: Any, places: Any) -> Any:
+        kind = ir.VectorType(SHORT, 8)
+        firsts, places = _repeated(builder, first, kind), builder.inttoptr(places, kind.as_pointer())
+        for shift in range(0, 64, 8):
+            byte = builder.and_(builder.lshr(word, WORD(shift)), WORD(255))
+            numbers = builder.add(builder.load(builder.gep(places, [byte]), align=2), firsts)
+            builder.store(numbers, builder.inttoptr(target, kind.as_pointer()), align=2)
+            target = builder.add(target, builder.shl(builder.ctpop(byte), WORD(1)))
+            firsts = builder.add(firsts, kind([8] * 8))
+        return target
+
+    return _on_words(4, emit)
+
+
+@intrinsic
+def count_bits(context: Any, sets: Any, listed: Any, groups: Any, counts: Any, is_adding: Any) -> Any:
+    """Write or add to each of 256 int32 `counts` how many of the `listed` sets of 256 bits have that bit.
 
     `listed` holds uint16 numbers of sets, in `groups` of GROUP, of which there are at most MOST_GROUPS.
     """
 
-    def emit(builder: Any, sets: Any, listed: Any, groups: Any, counts: Any) -> Any:
+    def emit(builder: Any, sets: Any, listed: Any, groups: Any, counts: Any, is_adding: Any) -> Any:
         sets, listed = builder.inttoptr(sets, SHORT_SET.as_pointer()), builder.inttoptr(listed, SHORT.as_pointer())
         totals = [cgutils.alloca_once_value(builder, SHORT_SET(None)) for _ in range(8)]  # by place within a byte
         with cgutils.for_range(builder, groups) as loop:
@@ -140,12 +176,18 @@ def count_bits(context: Any, sets: Any, listed: Any, groups: Any, counts: Any) -
             for total, more in zip(totals, _as_bytes(builder, digits), strict=True):
                 builder.store(builder.add(builder.load(total), more), total)
         wide = ir.VectorType(ir.IntType(32), SHORT_SET_BYTES)
-        for i, part in enumerate(_interleaved(builder, [builder.load(total) for total in totals])):
-            target = builder.gep(builder.inttoptr(counts, wide.as_pointer()), [WORD(i)])
-            builder.store(builder.add(builder.load(target, align=4), builder.zext(part, wide)), target, align=4)
+        parts = _interleaved(builder, [builder.load(total) for total in totals])
+        targets = [builder.gep(builder.inttoptr(counts, wide.as_pointer()), [WORD(i)]) for i in range(len(parts))]
+        with builder.if_else(builder.icmp_signed("!=", is_adding, WORD(0))) as (adding, writing):
+            with adding:
+                for part, target in zip(parts, targets, strict=True):
+                    builder.store(builder.add(builder.load(target, align=4), builder.zext(part, wide)), target, align=4)
+            with writing:
+                for part, target in zip(parts, targets, strict=True):
+                    builder.store(builder.zext(part, wide), target, align=4)
         return groups
 
-    return _on_words(4, emit)
+    return _on_words(5, emit)
 
 
 def _binary_digits(builder: Any, addends: list[Any]) -> list[Any]:

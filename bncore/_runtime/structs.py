@@ -18,6 +18,7 @@ from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import NativeValue, models, register_model, unbox
 
 WORD = ir.IntType(64)
+LINE_WORDS = 8
 _word_at = ctypes.c_size_t.from_address
 _TYPES: dict[str, Any] = {"float64": types.float64, "int64": types.int64}  # names are quicker to hash than types
 
@@ -25,6 +26,11 @@ _TYPES: dict[str, Any] = {"float64": types.float64, "int64": types.int64}  # nam
 def address(array: np.ndarray) -> int:
     """As `array.ctypes.data`, which is slow. In numpy's C structure the address comes first after Python's own head."""
     return _word_at(id(array) + object.__basicsize__).value
+
+
+def own_words(count: int) -> np.ndarray:
+    """Room for a few words on cache lines of their own: a thread that writes them then slows no other."""
+    return np.empty(count + 2 * LINE_WORDS, np.int64)[LINE_WORDS:-LINE_WORDS]
 
 
 class Struct:
@@ -56,7 +62,8 @@ class Struct:
                 kinds.append("int64")
         vars(self).update(fields)
         self._owners = fields  # keeps the memory alive, whatever is later assigned to the attributes
-        self._words = np.array(words, np.int64)
+        self._words = own_words(len(words))
+        self._words[:] = words
         self._address = address(self._words)
         self._numba_type_ = _struct_type(type(self).__name__, tuple(fields), tuple(kinds))
 

@@ -99,7 +99,8 @@ def thread_map(
             if job.is_quiet_for(BAR_SECONDS):
                 if bar is None:
                     bar = progress_bar(label, len(job.items) if signal is None else total)
-                bar.update((len(job.results) if signal is None else int(signal[DONE])) - bar.n)
+                done = len(job.results) if signal is None else int(signal[DONE])
+                bar.update(min(done, bar.total or done) - bar.n)
         if job.failures:
             raise job.failures[0]
         return [job.results[place] for place in range(len(job.items))]

@@ -8,16 +8,22 @@ import numpy as np
 
 from bncore._runtime.arrays import argmax
 from bncore._runtime.compiler import leaf
-from bncore._runtime.simd import GROUP, MOST_GROUPS, count_bits
+from bncore._runtime.simd import GROUP, MOST_GROUPS, PLACES_IN_BYTE, count_bits, list_bits, pointer
 from bncore._runtime.structs import Struct
+from bncore.counts.by_state import PLACE, START, CellSets, split_rows
 from bncore.counts.histograms import COPIES, fill_keys
 from bncore.counts.packing import PANEL
 from bncore.counts.rows import Rows
 
 MOST_COUNTS = 1 << 18  # cells times states
 MOST_CELLS = MOST_COUNTS // PANEL
-# About nanoseconds: for each row, to list it by its cell, and then in each panel; and for each cell in each panel.
-LISTING_COST, ROW_COST, CELL_COST = 1.4, 0.45, 60
+NO_CELL = -1
+# These four are about nanoseconds.
+SORTING_COST = 1.3  # for each row, to list it by its cell
+SET_COST = 0.048  # for each row and cell, to list them from bit sets instead
+ROW_COST = 0.45  # for each row in each panel
+CELL_COST = 45  # for each cell in each panel
+SUBTRACTING_ROWS = 25  # to count so many rows takes as long as to subtract one cell
 
 
 class CellLists(Struct):
@@ -42,7 +48,7 @@ def cost_among_many(rows: Rows) -> float:
     """As `rows.table_cost`, for one table when there is one for every column."""
     if not rows.panels.size:
         return rows.table_cost
-    return min(rows.table_cost, rows.length * (LISTING_COST + ROW_COST * rows.panels.shape[1]) / len(rows.codes))
+    return min(rows.table_cost, rows.length * (SORTING_COST + ROW_COST * rows.panels.shape[1]) / len(rows.codes))
 
 
 @leaf
@@ -52,41 +58,77 @@ def counts_per_cell(panels: int) -> int:
 
 
 @leaf
-def cost_by_row(rows: Rows, cells: float, panels: int) -> float:
+def _is_listed_from_sets(rows: Rows, variables: np.ndarray, cells: float) -> bool:
+    has_sets = True
+    for variable in variables:
+        has_sets &= rows.first_set[variable] >= 0
+    return has_sets and cells * SET_COST <= SORTING_COST and cells <= rows.bit_budget
+
+
+@leaf
+def cost_by_row(rows: Rows, variables: np.ndarray, cells: float, panels: int) -> float:
     """About how many nanoseconds `count_by_row` takes; infinite where it cannot serve."""
     if not rows.has_panels or not panels or cells * counts_per_cell(panels) > MOST_COUNTS:
         return np.inf
-    return rows.length * (LISTING_COST + ROW_COST * panels) + CELL_COST * cells * panels * (len(rows.panels) + 1)
+    listing = cells * SET_COST if _is_listed_from_sets(rows, variables, cells) else SORTING_COST
+    return rows.length * (listing + ROW_COST * panels) + CELL_COST * cells * panels * (len(rows.panels) + 1)
 
 
 @leaf
 def count_by_row(
-    lists: CellLists, rows: Rows, variables: np.ndarray, panels: int, totals: np.ndarray, counts: np.ndarray
+    lists: CellLists,
+    space: CellSets,
+    rows: Rows,
+    variables: np.ndarray,
+    panels: int,
+    totals: np.ndarray,
+    counts: np.ndarray,
 ) -> None:
-    """Add the rows in each cell of `variables` to `totals`, and their bits in the first `panels` to `counts`.
+    """Count the rows in each cell of `variables` into `totals`, and their bits in the first `panels` into `counts`.
 
-    Both start as zeros, and `counts` is [cell, bit]. The fullest cell is not counted: it has all that the others leave.
+    `totals` starts as zeros, and `counts` is [cell, bit]. A cell with many of the rows is not counted: it has all that
+    the others leave.
     """
-    blocks, _, room, _ = rows.panels.shape
     step, starts, listed = counts_per_cell(panels), lists.starts, np.int64(lists.listed.ctypes.data)
-    fullest = 0
-    for block in range(blocks):
-        _list_rows(lists, rows, variables, block * (room - 1), totals)
+    is_from_sets = _is_listed_from_sets(rows, variables, float(len(totals)))
+    left_out = NO_CELL
+    for block in range(len(rows.panels)):
+        live = 0
+        if is_from_sets:
+            sets = np.int64(rows.bits.ctypes.data) + block * rows.bits.strides[0]
+            live = split_rows(space, rows, variables, sets, totals)
+        else:
+            _sort_by_cell(lists, rows, variables, block * (rows.panels.shape[2] - 1), totals)
         if block == 0:
             fullest = argmax(totals)
+            left_out = fullest if totals[fullest] * len(rows.panels) > SUBTRACTING_ROWS * len(totals) else NO_CELL
+        if is_from_sets:
+            _list_from_sets(lists, rows, space.cells[len(variables) & 1], live, len(totals), left_out)
         for panel in range(panels):
             sets = np.int64(rows.panels.ctypes.data) + block * rows.panels.strides[0] + panel * rows.panels.strides[1]
             for cell in range(len(totals)):
                 target = np.int64(counts.ctypes.data) + counts.itemsize * (cell * step + panel * PANEL)
-                first, end = np.int64(starts[cell]), np.int64(starts[cell + 1])
-                while first < end and cell != fullest:
+                first, end, is_adding = np.int64(starts[cell]), np.int64(starts[cell + 1]), block > 0
+                while first < end and cell != left_out:
                     groups = min((end - first) // GROUP, MOST_GROUPS)
-                    first += GROUP * count_bits(sets, listed + 2 * first, groups, target)
-    rest = counts[fullest * step :]
+                    first += GROUP * count_bits(sets, listed + 2 * first, groups, target, is_adding)
+                    is_adding = True
+                if not is_adding:
+                    unwritten = pointer(target, np.int32)
+                    for bit in range(PANEL):
+                        unwritten[bit] = 0
+    if left_out != NO_CELL:
+        _subtract_others(rows, left_out, panels, totals, counts)
+
+
+@leaf
+def _subtract_others(rows: Rows, left_out: int, panels: int, totals: np.ndarray, counts: np.ndarray) -> None:
+    step, bit_totals = counts_per_cell(panels), rows.bit_totals
+    rest = counts[left_out * step :]
     for cell in range(len(totals)):
-        if cell == fullest:
+        if cell == left_out:
             for bit in range(panels * PANEL):
-                rest[bit] += rows.bit_totals[bit]
+                rest[bit] += bit_totals[bit]
         elif totals[cell]:
             own = counts[cell * step :]
             for bit in range(panels * PANEL):
@@ -94,7 +136,36 @@ def count_by_row(
 
 
 @leaf
-def _list_rows(lists: CellLists, rows: Rows, variables: np.ndarray, first: int, totals: np.ndarray) -> None:
+def _list_from_sets(lists: CellLists, rows: Rows, occupied: np.ndarray, live: int, cells: int, left_out: int) -> None:
+    """List the members of the `live` bit sets that `split_rows` made."""
+    listed, starts, empty_row = lists.listed, lists.starts, rows.panels.shape[2] - 1
+    origin, places = np.int64(listed.ctypes.data), np.int64(PLACES_IN_BYTE.ctypes.data)
+    start = done = 0
+    for cell in range(cells):
+        starts[cell] = start
+        if done == live or occupied[PLACE, done] != cell:
+            continue
+        words = pointer(occupied[START, done], np.int64)
+        done += 1
+        if cell != left_out:
+            target = origin + 2 * start
+            for word in range(rows.bits.shape[2] // 8):
+                if words[word]:
+                    target = list_bits(words[word], 64 * word, target, places)
+            start = _fill_last_group(listed, start, (target - origin) // 2, empty_row)
+    starts[cells] = start
+
+
+@leaf
+def _fill_last_group(listed: np.ndarray, start: int, end: int, empty_row: int) -> int:
+    """Fill a cell's list up to whole groups, and give its new end."""
+    for i in range(GROUP):
+        listed[np.uint64(end + i)] = empty_row
+    return start + (end - start + GROUP - 1) // GROUP * GROUP
+
+
+@leaf
+def _sort_by_cell(lists: CellLists, rows: Rows, variables: np.ndarray, first: int, totals: np.ndarray) -> None:
     """A counting sort of the block that starts at row `first`."""
     empty_row = rows.panels.shape[2] - 1
     keys = lists.keys[: min(empty_row, rows.length - first)]
@@ -111,9 +182,7 @@ def _list_rows(lists: CellLists, rows: Rows, variables: np.ndarray, first: int, 
             at = np.uint64(copy * len(totals) + cell)
             ends[at], end = end, end + ends[at]
         totals[cell] += end - start
-        for i in range(GROUP):
-            listed[np.uint64(end + i)] = empty_row
-        start += (end - start + GROUP - 1) // GROUP * GROUP
+        start = _fill_last_group(listed, start, end, empty_row)
     starts[len(totals)] = start
     for row in range(len(keys)):
         key = keys[row]

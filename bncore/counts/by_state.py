@@ -48,7 +48,7 @@ def count_by_state(
     states, fullest = space.states, 0
     for block in range(blocks):
         sets = np.int64(rows.bits.ctypes.data) + block * rows.bits.strides[0]
-        live = _split(space, rows, variables, sets, batch)
+        live = split_rows(space, rows, variables, sets, batch)
         if block == 0:
             fullest = argmax(batch[:cells])
         occupied, kept = space.cells[len(variables) & 1], 0
@@ -75,8 +75,11 @@ def count_by_state(
 
 
 @leaf
-def _split(space: CellSets, rows: Rows, variables: np.ndarray, sets: int, totals: np.ndarray) -> int:
-    """List the occupied cells of the block whose `sets` start there, add their rows to `totals`, and count them."""
+def split_rows(space: CellSets, rows: Rows, variables: np.ndarray, sets: int, totals: np.ndarray) -> int:
+    """List the occupied cells of the block whose `sets` start there, add their rows to `totals`, and count them.
+
+    The list is `space.cells[len(variables) & 1]`, in the cells' order.
+    """
     size, live = rows.bits.shape[2], 1
     space.cells[0, START, 0], space.cells[0, PLACE, 0] = sets, 0
     for level in range(len(variables)):

@@ -15,8 +15,10 @@ from bncore._runtime.limits import MAX_COLUMNS
 KEYS = np.append(np.random.default_rng(0).integers(-(2**63), 2**63, MAX_COLUMNS), 0)
 """A random word for each variable, and 0 for NOTHING. A set's key is the exclusive or of its members'."""
 
+MIXER = 0x5851F42D4C957F2D  # any large odd number: it joins two hashes into one
 MISSING = -(2**63)
 TABULATED = 1 << 16
+STRETCH = 32
 RECALL_COST = 10  # about nanoseconds
 
 
@@ -101,8 +103,24 @@ def _tabulated(units: float) -> int:
 
 @leaf
 def sum_n_log_n(counts: np.ndarray, table: np.ndarray, units: float) -> int:
-    """Σ n·log n, in units."""
-    total = 0
-    for n in counts:
-        total += table[np.uint32(n)] if n < len(table) else int(n * math.log(n) * units)
+    """Σ n·log n, in units. A stretch of counts is first sized up as a whole, which takes few instructions."""
+    total, whole = 0, len(counts) // STRETCH * STRETCH
+    for first in range(0, whole, STRETCH):
+        stretch = counts[first:]
+        ceiling = np.int32(0)
+        for i in range(STRETCH):
+            ceiling = np.int32(ceiling | stretch[i])
+        if ceiling >= len(table):
+            for i in range(STRETCH):
+                total += _n_log_n(stretch[i], table, units)
+        elif ceiling > 1:
+            for i in range(STRETCH):
+                total += table[np.uint32(stretch[i])]
+    for i in range(np.uint64(whole), np.uint64(len(counts))):
+        total += _n_log_n(counts[i], table, units)
     return total
+
+
+@leaf
+def _n_log_n(n: int, table: np.ndarray, units: float) -> int:
+    return table[np.uint32(n)] if n < len(table) else int(n * math.log(n) * units)

@@ -17,12 +17,17 @@ from bncore._runtime.compiler import kernel, leaf
 from bncore._runtime.structs import Struct
 from bncore.counts.by_row import MOST_CELLS, MOST_COUNTS, CellLists, cost_by_row, count_by_row, counts_per_cell
 from bncore.counts.by_state import SPLIT_COST, CellSets, count_by_state
-from bncore.counts.cache import sum_n_log_n
-from bncore.counts.histograms import Scratch, fill_keys, histogram
+from bncore.counts.cache import MISSING, sum_n_log_n
+from bncore.counts.histograms import Scratch, fill_keys
 from bncore.counts.packing import PANEL
 from bncore.counts.rows import Rows
+from bncore.counts.shared_histograms import SharedHistogram, share_of_histogram, table_by_histogram
+from bncore.counts.spares import keep_after, take_spare
 
 MAX_DENSE_CELLS = 1 << 22
+MOST_BUCKETS = 1 << 18
+LONG_RUN = 8
+MOST_ROWS_SPARED = 1_000_000  # the space for more is too large to keep, and soon made beside the counting
 PLACE, TOTAL, LEFT, CLOSES = range(4)  # of an occupied cell in `runs`
 
 
@@ -33,6 +38,7 @@ class Counter(Struct):
     variables: np.ndarray  # Z, X, and then the current Y
     depth: int  # how many of those are Z and X
     ys: np.ndarray
+    y_count: int
 
     joint: np.ndarray  # n(z, x, y)
     cells: int
@@ -57,19 +63,33 @@ class Counter(Struct):
     batch_start: np.ndarray  # of each Y's table, or -1
     state_step: int  # in the batch, from one state of Y to the next
     cell_step: int  # and from one cell of Z and X to the next
+    shared: SharedHistogram
     occupied: int  # how many cells of Z and X are listed in `runs`, or -1 until they are
     runs: np.ndarray
     order: np.ndarray  # two permutations of the rows, and the stratum and cell of each place in the first
     is_sorted: int
+    buckets: np.ndarray
     marks: np.ndarray
 
     def __init__(self, rows: Rows) -> None:
+        shape = rows.length, rows.bit_budget, rows.bits.shape, len(rows.sizes), rows.most_states
+        space = take_spare(shape)
+        if space is None:
+            self._allocate(rows)
+            space = {name: value for name, value in vars(self).items() if name not in ("rows", "_owners")}
+        else:
+            vars(self).update(space, rows=rows)
+            self.assign("rows", rows._address)
+        if rows.length <= MOST_ROWS_SPARED:
+            keep_after(self, shape, space)
+
+    def _allocate(self, rows: Rows) -> None:
         columns, budget = len(rows.sizes), rows.bit_budget + 4
         room = max(rows.length + 1, min(4 * rows.length + 4096, MAX_DENSE_CELLS))
         names = "joint", "by_y", "by_x", "by_z", "x_slot", "y_slot", "x_stratum", "y_stratum", "x_state"
         super().__init__(
             rows=rows,
-            variables=np.empty(2 * columns + 2, np.int64),
+            variables=np.empty(columns + 2, np.int64),
             ys=np.empty(columns, np.int64),
             keys=np.empty(rows.length, np.uint32),
             scratch=Scratch(),
@@ -78,11 +98,13 @@ class Counter(Struct):
             batch=np.empty(max((columns + 1) * budget, MOST_CELLS + MOST_COUNTS), np.int32),
             batch_start=np.empty(columns, np.int64),
             order=np.empty((4, rows.length), np.uint32),
-            marks=np.empty((3, int(rows.sizes.max()) + 1), np.int32),
+            buckets=np.empty(max(rows.most_states, min(2 * rows.length, MOST_BUCKETS)) + 1, np.uint32),
+            marks=np.empty((2, rows.most_states), np.int32),
             **{name: np.empty(room, np.int32) for name in names},
-            **dict.fromkeys(("depth", "cells", "y_cells", "x_cells", "strata", "is_sparse", "is_sorted"), 0),
+            **dict.fromkeys(("depth", "y_count", "cells", "y_cells", "x_cells", "strata", "is_sparse", "is_sorted"), 0),
             state_step=0,
             cell_step=0,
+            shared=SharedHistogram(columns),
             occupied=0,
             runs=np.empty((4, max(budget, MOST_CELLS)), np.int32),
         )
@@ -117,33 +139,35 @@ def begin(counter: Counter, z: np.ndarray, x: int, ys: np.ndarray) -> None:
     for i in range(depth):
         base[i] = z[i] if i < len(z) else x
         packed &= rows.first_set[base[i]] >= 0
-    counter.depth, counter.is_sorted, counter.occupied = depth, 0, -1
+    counter.depth, counter.y_count, counter.is_sorted, counter.occupied = depth, len(ys), 0, -1
+    counter.shared.count = 0
     cells = configurations(rows, base)
     end = overlaps = 0.0
     panels = 0
+    budget = rows.bit_budget * share_of_histogram(rows, cells, ys)
     for j in range(len(ys)):
         y = counter.ys[j] = ys[j]
         if rows.first_bit[y] >= 0:
             panels = max(panels, (rows.first_bit[y] + rows.sizes[y] - 2) // PANEL + 1)
         cost = cells * max(1.0, rows.sizes[y] - 1 + SPLIT_COST / len(ys))
-        if packed and rows.first_set[y] >= 0 and cost <= rows.bit_budget:
+        if packed and rows.first_set[y] >= 0 and cost <= budget:
             end = max(end, cells)
             counter.batch_start[j] = end
             end += cells * (rows.sizes[y] - 1)
             overlaps += cost
         else:
             counter.batch_start[j] = -1
-            overlaps += rows.bit_budget * (rows.first_bit[y] >= 0)
-    is_by_row = cost_by_row(rows, cells, panels) < overlaps * rows.overlap_cost
-    batch = counter.batch[: int(cells * (1 + counts_per_cell(panels)) if is_by_row else end)]
-    for i in range(len(batch)):
+            overlaps += budget * (rows.first_bit[y] >= 0)
+    is_by_row = cost_by_row(rows, base, cells, panels) < overlaps * rows.overlap_cost
+    batch = counter.batch
+    for i in range(int(cells if is_by_row else end)):
         batch[i] = 0
     if is_by_row:
         counter.state_step, counter.cell_step = 1, counts_per_cell(panels)
         for j in range(len(ys)):
             first = rows.first_bit[ys[j]]
             counter.batch_start[j] = -1 if first < 0 else cells + first
-        count_by_row(counter.lists, rows, base, panels, batch[: int(cells)], batch[int(cells) :])
+        count_by_row(counter.lists, counter.sets, rows, base, panels, batch[: int(cells)], batch[int(cells) :])
     elif end:
         counter.state_step, counter.cell_step = cells, 1
         count_by_state(counter.sets, rows, base, int(cells), ys, counter.batch_start, batch)
@@ -171,47 +195,65 @@ def tabulate(counter: Counter, j: int) -> None:
                 layer[i] = n = counted[np.uint64(i) * step]
                 last[i] -= n
     else:
-        variables = counter.variables[depth + 1 : 2 * depth + 2]
-        variables[0] = y
-        for i in range(depth):
-            variables[i + 1] = counter.variables[i]
-        histogram(rows, variables, joint[:cells], counter.scratch)
+        ys, starts = counter.ys[j : counter.y_count], counter.batch_start[j:]
+        table_by_histogram(counter.shared, rows, counter.variables[:depth], ys, starts, joint[:cells], counter.scratch)
     y_cells = cells // x_size
-    for i in range(y_cells):
-        total = 0
-        for at in range(i * x_size, (i + 1) * x_size):
-            total += joint[np.uint64(at)]
-        by_y[i] = total
+    _sum_runs(joint, np.uint64(x_size), by_y[:y_cells])
     counter.cells, counter.y_cells, counter.is_sparse = cells, y_cells, 0
 
 
 @leaf
-def sums_of_n_log_n(counter: Counter, j: int, table: np.ndarray, units: float) -> tuple[int, int]:
-    """`sum_n_log_n` of the `j`-th candidate's `joint` and `by_y`; where it can, straight from the batch."""
+def _sum_runs(counts: np.ndarray, length: np.uint64, sums: np.ndarray) -> None:
+    """Sum each run of so many counts. Short runs go side by side, since starting a loop costs more than they do."""
+    if length >= LONG_RUN:
+        for i in range(np.uint64(len(sums))):
+            total = np.int32(0)
+            for place in range(length):
+                total = np.int32(total + counts[i * length + place])
+            sums[i] = total
+        return
+    for i in range(np.uint64(len(sums))):
+        sums[i] = counts[i * length]
+    for place in range(np.uint64(1), length):
+        for i in range(np.uint64(len(sums))):
+            sums[i] += counts[i * length + place]
+
+
+@leaf
+def sums_of_n_log_n(counter: Counter, j: int, table: np.ndarray, units: float, margin: int) -> tuple[int, int]:
+    """`sum_n_log_n` of the `j`-th candidate's `joint` and, if that `margin` is MISSING, of its `by_y`."""
     start = counter.batch_start[j]
     if start < 0 or counter.rows.total >= len(table):
         tabulate(counter, j)
-        joint = sum_n_log_n(counter.joint[: counter.cells], table, units)
-        return joint, sum_n_log_n(counter.by_y[: counter.y_cells], table, units)
+        if margin == MISSING:
+            margin = sum_n_log_n(counter.by_y[: counter.y_cells], table, units)
+        return sum_n_log_n(counter.joint[: counter.cells], table, units), margin
     if counter.occupied < 0:
         _list_runs(counter)
+    # Straight from the batch. A run is the sum of one state's counts in one stratum.
     places, left, closes = counter.runs[PLACE], counter.runs[LEFT], counter.runs[CLOSES]
-    joint = margin = run = 0
-    before = counter.runs[TOTAL]
+    before, batch, occupied = counter.runs[TOTAL], counter.batch, np.uint64(counter.occupied)
+    joint = runs = run = 0
     for state in range(counter.rows.sizes[counter.ys[j]] - 1):
-        counted = counter.batch[start + state * counter.state_step :]
-        for i in range(counter.occupied):
-            n = counted[np.uint32(places[i])]
-            left[i] = before[i] - n
-            joint += table[np.uint32(n)]
-            margin += table[np.uint64((run + n) & closes[i])]
-            run = (run + n) & ~closes[i]
+        first = np.uint64(start + state * counter.state_step)
+        if margin == MISSING:
+            for i in range(occupied):
+                n = batch[first + np.uint32(places[i])]
+                left[i] = before[i] - n
+                joint += table[np.uint32(n)]
+                runs += table[np.uint64((run + n) & closes[i])]
+                run = (run + n) & ~closes[i]
+        else:
+            for i in range(occupied):
+                n = batch[first + np.uint32(places[i])]
+                left[i] = before[i] - n
+                joint += table[np.uint32(n)]
         before = left
-    for i in range(counter.occupied):
+    for i in range(occupied):
         joint += table[np.uint32(before[i])]
-        margin += table[np.uint64((run + before[i]) & closes[i])]
+        runs += table[np.uint64((run + before[i]) & closes[i])]
         run = (run + before[i]) & ~closes[i]
-    return joint, margin
+    return joint, runs if margin == MISSING else margin
 
 
 @leaf
@@ -247,15 +289,29 @@ def add_margins(c: Counter) -> np.uint64:
 
 
 @leaf
+def _first_of_last_few(rows: Rows, variables: np.ndarray, most: int) -> int:
+    """Where the longest tail of `variables` starts that has at `most` so many configurations. It has one at least."""
+    first = len(variables) - 1
+    while first > 0 and configurations(rows, variables[first - 1 :]) <= most:
+        first -= 1
+    return first
+
+
+@leaf
 def _sort_rows(counter: Counter, variables: np.ndarray) -> None:
-    """Radix-sort the rows by `variables`, and number the runs that agree on all but the last, and on all."""
-    rows, keys = counter.rows, counter.keys
+    """Radix-sort the rows by `variables`, and number the runs that agree on all but the last, and on all.
+
+    A digit of the sort is as many variables as the buckets allow.
+    """
+    rows, keys, x_state = counter.rows, counter.keys, counter.x_state
     order, spare, stratum, cell = counter.order[0], counter.order[1], counter.order[2], counter.order[3]
     for i in range(len(keys)):
-        order[i], stratum[i], cell[i] = i, 0, 0
-    for level in range(len(variables) - 1, -1, -1):
-        fill_keys(rows, variables[level : level + 1], 0, keys, 1)
-        starts = counter.marks[0, : rows.sizes[variables[level]] + 1]
+        order[i], stratum[i] = i, 0
+    end = len(variables)
+    while end:
+        first = _first_of_last_few(rows, variables[:end], len(counter.buckets) - 1)
+        fill_keys(rows, variables[first:end], 0, keys, 1)
+        starts = counter.buckets[: int(configurations(rows, variables[first:end])) + 1]
         for i in range(len(starts)):
             starts[i] = 0
         for key in keys:
@@ -263,20 +319,28 @@ def _sort_rows(counter: Counter, variables: np.ndarray) -> None:
         for i in range(1, len(starts)):
             starts[i] += starts[i - 1]
         for row in order:
-            spare[np.uint32(starts[keys[row]])] = row
-            starts[keys[row]] += 1
+            key = keys[row]
+            spare[starts[key]] = row
+            starts[key] += 1
         for i in range(len(keys)):
             order[i] = spare[i]
-    for level in range(len(variables)):
-        fill_keys(rows, variables[level : level + 1], 0, keys, 1)
-        changes = cell if level == len(variables) - 1 else stratum
+        end = first
+    end = len(variables) - 1
+    while end:
+        first = _first_of_last_few(rows, variables[:end], 2**32)
+        fill_keys(rows, variables[first:end], 0, keys, 1)
         for i in range(1, len(keys)):
-            changes[i] |= keys[order[i]] != keys[order[i - 1]]
-    for i in range(1, len(keys)):
-        cell[i] = cell[i - 1] + (cell[i] | stratum[i])
-        stratum[i] += stratum[i - 1]
+            stratum[i] |= keys[order[i]] != keys[order[i - 1]]
+        end = first
+    fill_keys(rows, variables[-1:], 0, keys, 1)
+    strata = cells = np.uint64(0)
+    last = keys[order[0]]
     for i in range(len(keys)):
-        counter.x_state[cell[i]] = keys[order[i]]
+        state = keys[order[i]]
+        strata += stratum[i]
+        cells += np.uint64(stratum[i] | (state != last))
+        stratum[i], cell[i], x_state[cells] = strata, cells, state
+        last = state
 
 
 @leaf
@@ -290,7 +354,7 @@ def _count_by_sorting(counter: Counter, y: int) -> None:
     order, strata, runs, weights = counter.order[0], counter.order[2], counter.order[3], rows.weights
     joint, by_x, by_y, by_z = counter.joint, counter.by_x, counter.by_y, counter.by_z
     x_slot, y_slot, x_stratum, y_stratum = counter.x_slot, counter.y_slot, counter.x_stratum, counter.y_stratum
-    cell_of, slot_of = counter.marks[1], counter.marks[2]
+    cell_of, slot_of = counter.marks[0], counter.marks[1]
     for state in range(rows.sizes[y]):
         cell_of[state] = slot_of[state] = -1
     cells = slots = first_cell = first_slot = 0

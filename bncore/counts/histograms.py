@@ -37,20 +37,26 @@ class Scratch(Struct):
 
 
 @leaf
+def _short_size(rows: "Rows", variable: int) -> np.uint16:
+    """The low 16 bits of a variable's size, read as such. Cut from a word, they would be cut again for every vector."""
+    return pointer(np.int64(rows.sizes.ctypes.data) + 8 * variable, np.uint16)[0]
+
+
+@leaf
 def _append_digit(rows: "Rows", variable: int, first: int, keys: np.ndarray) -> None:
     """Append a digit to each key: the code of `variable` in the rows from `first` on."""
     size = rows.sizes[variable]
     if size == 1:
         return
-    radix, start = np.uint32(size), rows.starts[variable]
+    radix, short, start = np.uint32(size), _short_size(rows, variable), rows.starts[variable]
     if size < ONE_BYTE_STATES:
         narrow = pointer(start + first, np.uint8)
         for i in range(len(keys)):
-            keys[i] = keys[i] * radix + narrow[i]
+            keys[i] = keys[i] * short + narrow[i]
     elif size < TWO_BYTE_STATES:
         middling = pointer(start + 2 * first, np.uint16)
         for i in range(len(keys)):
-            keys[i] = keys[i] * radix + middling[i]
+            keys[i] = keys[i] * short + middling[i]
     else:
         wide = pointer(start + 4 * first, np.uint32)
         for i in range(len(keys)):
@@ -72,8 +78,9 @@ def fill_keys(rows: "Rows", variables: np.ndarray, first: int, keys: np.ndarray,
         a_size, b_size = rows.sizes[a], rows.sizes[b]
         if a != b and 1 < a_size < ONE_BYTE_STATES and 1 < b_size < ONE_BYTE_STATES:  # two digits in one pass
             high, low = pointer(rows.starts[a] + first, np.uint8), pointer(rows.starts[b] + first, np.uint8)
+            a_radix, b_radix = _short_size(rows, a), _short_size(rows, b)
             for i in range(len(keys)):
-                keys[i] = (keys[i] * np.uint32(a_size) + high[i]) * np.uint32(b_size) + low[i]
+                keys[i] = (keys[i] * a_radix + high[i]) * b_radix + low[i]
             done += 2
         else:
             _append_digit(rows, a, first, keys)

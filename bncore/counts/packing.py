@@ -73,7 +73,7 @@ def fill_panels(rows: "Rows", totals: np.ndarray, words: np.ndarray, listed: np.
                 for i in range(len(listed)):
                     listed[i] = first + i if i < count else room - 1
                 target = totals[panel * PANEL :].ctypes.data
-                count_bits(sets.ctypes.data, listed.ctypes.data, MOST_GROUPS, target)
+                count_bits(sets.ctypes.data, listed.ctypes.data, MOST_GROUPS, target, True)
 
 
 @leaf

@@ -5,19 +5,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bncore._runtime.compiler import has_vector_popcount, kernel
-from bncore._runtime.simd import GROUP, MOST_GROUPS, VECTOR_BYTES, aligned_bytes, popcount
+from bncore._runtime.compiler import has_vector_popcount
+from bncore._runtime.simd import GROUP, MOST_GROUPS, VECTOR_BYTES, aligned_bytes
 from bncore._runtime.structs import Struct, address
 from bncore._runtime.threads import in_lanes
 from bncore.counts.histograms import (
     BIT_BLOCK,
-    KEY_BLOCK,
     ONE_BYTE_STATES,
     TWO_BYTE_STATES,
     Scratch,
-    fill_keys,
     histogram,
 )
+from bncore.counts.merging import distinct_rows
 from bncore.counts.packing import PANEL, fill_bit_sets, fill_panels
 from bncore.data import WEIGHT_STEPS, Data
 
@@ -64,8 +63,9 @@ class Rows(Struct):
         self.group: np.ndarray | None = None  # the stored row of each original one, where equal rows were merged
         length = len(codes[0])
         states = sizes.tolist()
-        most_states = 0 if len(weights) else MAX_BIT_STATES  # a bit cannot carry a weight
-        sets = [size if size <= most_states else 0 for size in states]
+        self.most_states = max(states)
+        bit_states = 0 if len(weights) else MAX_BIT_STATES  # a bit cannot carry a weight
+        sets = [size if size <= bit_states else 0 for size in states]
         blocks = math.ceil(length / BIT_BLOCK)
         vectors = math.ceil(length / (blocks * 8 * VECTOR_BYTES))
         shape = blocks, sum(sets) + 1, vectors * VECTOR_BYTES
@@ -73,7 +73,7 @@ class Rows(Struct):
         bits = [size - 1 if size < ONE_BYTE_STATES else 0 for size in states]
         suits_panels = not len(weights) and MIN_PANEL_COLUMNS <= len(bits) >= sum(bits) / MAX_PANEL_BITS
         panels = math.ceil(sum(bits) / PANEL) if suits_panels else 0
-        panel_shape = blocks, panels, math.ceil(length / blocks) + 1, PANEL // 64
+        panel_shape = blocks, panels, 8 * shape[2] + 1, PANEL // 64
         super().__init__(
             starts=np.array([address(column) for column in codes]),
             sizes=np.array([*states, 1]),
@@ -235,43 +235,10 @@ def _merged(data: Data, codes: list[np.ndarray]) -> Rows | None:
         return None
     if np.log2(data.sizes).sum() > np.log2(min(256 * len(data), 2**32 - 1)) or data.blank_columns():
         return None
-    plain = Struct(starts=np.array([address(column) for column in codes]), sizes=data.sizes)
-    group = np.empty(len(data), np.uint32)
-    keys, weights = _group_equal_rows(plain, int(data.sizes.prod()), group)
-    if not len(keys):
+    found = distinct_rows(codes, data.sizes)
+    if found is None:
         return None
-    digits = []
-    for size in data.sizes.tolist()[::-1]:
-        earlier = keys // size
-        digits.append((keys - earlier * size).astype(_code_type(size)))
-        keys = earlier
-    rows = Rows(digits[::-1], data.sizes, weights)
+    distinct, weights, group = found
+    rows = Rows(distinct, data.sizes, weights)
     rows.group = group
     return rows
-
-
-@kernel
-def _group_equal_rows(rows: Rows, cells: int, group: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Number each row by the rank of its cell among the occupied ones; give the key and the count of each.
-
-    Both are empty if fewer than half the rows repeat.
-    """
-    occupied = np.zeros(cells // 64 + 1, np.int64)
-    for first in range(0, len(group), KEY_BLOCK):
-        keys = group[first : first + KEY_BLOCK]
-        fill_keys(rows, np.arange(len(rows.starts)), first, keys, 1)
-        for key in keys:
-            occupied[key >> 6] |= 1 << (key & 63)
-    before, distinct = np.empty(len(occupied), np.uint32), 0
-    for word in range(len(occupied)):
-        before[word] = distinct
-        distinct += popcount(occupied[word])
-    if 2 * distinct > len(group):
-        return group[:0], np.zeros(0, np.int32)
-    cell_keys, weights = np.empty(distinct, np.uint32), np.zeros(distinct, np.int32)
-    for i in range(len(group)):
-        key = group[i]
-        rank = np.uint32(before[key >> 6] + popcount(occupied[key >> 6] & ((1 << (key & 63)) - 1)))
-        group[i], cell_keys[rank] = rank, key
-        weights[rank] += 1
-    return cell_keys, weights

@@ -5,6 +5,7 @@ A graph is an int64 array [node, word]: row v is the bit set of v's parents.
 
 import numpy as np
 
+from bncore._runtime.arrays import transposed
 from bncore._runtime.compiler import leaf
 from bncore._runtime.random_numbers import splitmix64, unit_interval
 from bncore._runtime.simd import lowest_bit, popcount
@@ -19,13 +20,13 @@ MOVE_DRAWS = 50
 def pack(matrix: np.ndarray) -> np.ndarray:
     """A boolean matrix [parent, child] as a graph."""
     padded = np.zeros((len(matrix), -(-len(matrix) // 64) * 64), bool)
-    padded[:, : len(matrix)] = matrix.T
+    padded[:, : len(matrix)] = transposed(matrix)
     return np.packbits(padded, axis=1, bitorder="little").view(np.int64)
 
 
 def unpack(graph: np.ndarray) -> np.ndarray:
     """A graph as a boolean matrix [parent, child]."""
-    return np.unpackbits(graph.view(np.uint8), axis=1, count=len(graph), bitorder="little").view(bool).T
+    return transposed(np.unpackbits(graph.view(np.uint8), axis=1, count=len(graph), bitorder="little").view(bool))
 
 
 class Rules(Struct):

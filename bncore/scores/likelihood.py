@@ -58,7 +58,7 @@ def _add_likelihoods(
     state.family_key = state.margin_key ^ state.keys[child]
     work = add_known_terms(state, child, parents, candidates, to_beat, scores)
     for i in range(state.open):
-        joint, margin = sums_of_n_log_n(counter, i, state.n_log_n, state.units)
+        joint, margin = sums_of_n_log_n(counter, i, state.n_log_n, state.units, state.margins[i])
         add_new_terms(state, i, joint, margin, scores)
     return work
 

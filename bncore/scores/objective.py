@@ -10,6 +10,7 @@ import numpy as np
 from bncore._runtime.checks import check_choice, check_positive
 from bncore._runtime.compiler import leaf
 from bncore._runtime.limits import MAX_ISS
+from bncore._runtime.simd import take_ticket
 from bncore._runtime.structs import Struct
 from bncore._runtime.threads import STOP, Lane, in_lanes, new_signal
 from bncore.counts.cache import new_cache
@@ -26,8 +27,9 @@ from bncore.scores.scorer import Scorer, family_score
 SCORES = ("loglik", "aic", "bic", "mit", "k2", "bdeu", "bds", "qnml", "hierarchical")
 LEAST_TOLERANCE = 1.49e-8  # bnlearn's
 TOLERANCE_PER_ROW = 1e-13  # a larger score has a larger rounding error
-HEAVY_CODES = 2_000_000  # rows times families, above which threads pay
+HEAVY_CODES = 1_000_000  # rows times families, above which threads pay
 BRIEF_CODES = 20_000_000
+LARGE_TABLE_WORK = 10  # how many more families one is worth if it has more cells than there are rows
 
 
 class Objective:
@@ -85,28 +87,28 @@ def total_score(rows: Rows, objective: Objective, families: Iterable[tuple[int, 
     listed = list(families)
     members = np.array([node for child, parents in listed for node in (*parents, child)], np.int64)
     starts = np.array(list(accumulate((len(parents) + 1 for _, parents in listed), initial=0)))
-    scores, codes = np.zeros(len(listed)), rows.length * len(listed)
+    sizes = rows.sizes.tolist()
+    scores, taken, work = np.zeros(len(listed)), np.zeros(1, np.int64), rows.length * len(listed)
+    for child, parents in listed:
+        if len(parents) > 1 and math.prod([sizes[parent] for parent in parents]) * sizes[child] > rows.length:
+            work += LARGE_TABLE_WORK * rows.length
 
-    def score_share(lane: Lane) -> None:
-        _score_families(objective.scorer(rows, new_cache(0)), members, starts, *lane, new_signal(), scores)
+    def score_share(_: Lane) -> None:
+        _score_families(objective.scorer(rows, new_cache(0)), members, starts, taken, new_signal(), scores)
 
-    in_lanes(score_share, heavy=codes > HEAVY_CODES, brief=codes < BRIEF_CODES)
+    in_lanes(score_share, heavy=work > HEAVY_CODES, brief=work < BRIEF_CODES)
     objective.raise_any_failure()
     return math.fsum(scores.tolist())
 
 
 @leaf
 def _score_families(
-    scorer: Scorer,
-    members: np.ndarray,
-    starts: np.ndarray,
-    lane: int,
-    lanes: int,
-    signal: np.ndarray,
-    scores: np.ndarray,
+    scorer: Scorer, members: np.ndarray, starts: np.ndarray, taken: np.ndarray, signal: np.ndarray, scores: np.ndarray
 ) -> None:
-    """Every `lanes`-th family. In `members`, each is its parents and then its child."""
-    for family in range(lane, len(scores), lanes):
-        if not signal[STOP]:
-            last = starts[family + 1] - 1
-            scores[family] = family_score(scorer, members[last], members[starts[family] : last])
+    """The families that no other thread has `taken`. In `members`, each is its parents and then its child."""
+    while not signal[STOP]:
+        family = take_ticket(np.int64(taken.ctypes.data))
+        if family >= len(scores):
+            break
+        last = starts[family + 1] - 1
+        scores[family] = family_score(scorer, members[last], members[starts[family] : last])

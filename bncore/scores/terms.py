@@ -27,10 +27,11 @@ class Terms(Struct):
     open: int  # how many candidates still need their terms
     places: np.ndarray  # of those among all the candidates
     wanted: np.ndarray  # those candidates themselves
+    margins: np.ndarray  # and their parents' terms, where those were cached, or else MISSING
 
     def __init__(self, rows: Rows, cache: np.ndarray, weight: float, **own: Any) -> None:
         units = units_per_nat(rows.total)
-        places, wanted = np.empty((2, len(rows.sizes)), np.int64)
+        places, wanted, margins = np.empty((3, len(rows.sizes)), np.int64)
         super().__init__(
             counter=Counter(rows),
             cache=cache,
@@ -42,6 +43,7 @@ class Terms(Struct):
             open=0,
             places=places,
             wanted=wanted,
+            margins=margins,
             **own,
         )
 
@@ -64,7 +66,7 @@ def add_known_terms(
         joint = recall(cache, terms.family_key ^ keys[y])
         margin = recall(cache, terms.margin_key ^ keys[y])
         if joint == MISSING or margin == MISSING:
-            terms.wanted[missed], terms.places[missed] = y, j
+            terms.wanted[missed], terms.places[missed], terms.margins[missed] = y, j, margin
             missed += 1
             work += counting_cost(rows, cells * rows.sizes[y])
         else:
@@ -80,5 +82,6 @@ def add_new_terms(terms: Terms, i: int, joint: int, margin: int, scores: np.ndar
     """Add the terms of the `i`-th open candidate to its score, and cache them."""
     key = terms.keys[terms.wanted[i]]
     remember(terms.cache, terms.family_key ^ key, joint)
-    remember(terms.cache, terms.margin_key ^ key, margin)
+    if terms.margins[i] == MISSING:
+        remember(terms.cache, terms.margin_key ^ key, margin)
     scores[terms.places[i]] += (joint - margin) * terms.weight

@@ -11,8 +11,13 @@ from bncore._runtime.codegen.linking import Library
 from bncore._runtime.codegen.short_cuts import Lowering, Typing, size_in_memory
 
 MOST_INLINED = 40_000  # characters of LLVM's language, with all that a kernel itself inlines
-# Kernels have no comprehensions, inner functions, `with` or expressions on whole arrays. Looking for them is slow.
-NEEDLESS_PASSES = untyped_passes.InlineClosureLikes, untyped_passes.WithLifting, typed_passes.NopythonRewrites
+# Kernels have no comprehensions, inner functions, `with` or expressions on whole arrays, and LLVM does the inlining.
+NEEDLESS_PASSES = (
+    untyped_passes.InlineClosureLikes,
+    untyped_passes.WithLifting,
+    typed_passes.NopythonRewrites,
+    typed_passes.InlineOverloads,
+)
 
 
 class Body(NamedTuple):
@@ -35,10 +40,13 @@ class Entry(NamedTuple):
 class _Pipeline(compiler.Compiler):
     def define_pipelines(self) -> list[Any]:
         passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        needless: tuple[Any, ...] = NEEDLESS_PASSES
+        if not self.state.flags.nrt:  # this one marks where each reference is let go
+            needless += (typed_passes.IRLegalization,)
         passes.passes = [
             (Lowering if step is typed_passes.NativeLowering else step, about)
             for step, about in passes.passes
-            if step not in NEEDLESS_PASSES
+            if step not in needless
         ]
         passes.finalize()
         return [passes]

@@ -18,6 +18,8 @@ from bncore.learners.bit_graphs import (
 )
 from bncore.scores import Scorer, family_score, score_additions
 
+FEW_PARENTS = 7
+
 
 class Climb(Struct):
     """A search in progress. With an empty `recent` it is a hill climb."""
@@ -29,6 +31,7 @@ class Climb(Struct):
     below: np.ndarray  # each node's descendants, in the form of a graph
     spare: np.ndarray
     scores: np.ndarray  # of each family
+    few: np.ndarray  # [child]: its number of parents and, if few, their list; among many nodes `graph` is slow to read
     gains: np.ndarray  # [child, parent]: of adding or removing that parent; one below 0 may be only an upper bound
     ceiling: np.ndarray  # no legal addition to this child gains more
     stale: np.ndarray  # families whose gains are out of date
@@ -52,6 +55,7 @@ class Climb(Struct):
             below=np.zeros_like(start),
             spare=np.empty_like(start),
             scores=np.empty(n),
+            few=np.empty((n, 1 + FEW_PARENTS), np.int64),
             gains=np.empty((n, n)),
             ceiling=np.full(n, np.inf),
             stale=np.ones(n, np.uint8),
@@ -83,6 +87,9 @@ def rescore(climb: Climb, scorer: Scorer, child: int, lane: int) -> None:
     graph, gains = climb.graph, climb.gains[child]
     listed, candidates, found = climb.lists[lane, 0], climb.lists[lane, 1], climb.found[lane]
     parents = listed[: list_members(graph[child], listed)]
+    climb.few[child, 0] = len(parents)
+    for i in range(min(len(parents), FEW_PARENTS)):
+        climb.few[child, 1 + i] = parents[i]
     current = climb.scores[child] = family_score(scorer, child, parents)
     for other in range(len(graph)):
         gains[other] = -np.inf
@@ -156,7 +163,8 @@ def _best_move(climb: Climb, tolerance: float) -> tuple[float, int, int, int]:
     graph, below, gains, ceiling, listed = climb.graph, climb.below, climb.gains, climb.ceiling, climb.lists[0, 0]
     n, best, choice = len(graph), -1e300, (NO_MOVE, 0, 0)
     for child in range(n):
-        parents = listed[: list_members(graph[child], listed)]
+        few = climb.few[child]
+        parents = few[1 : 1 + few[0]] if few[0] <= FEW_PARENTS else listed[: list_members(graph[child], listed)]
         for parent in parents:
             for move in (DELETE, REVERSE):
                 gain = gains[child, parent] + (gains[parent, child] if move == REVERSE else 0.0)

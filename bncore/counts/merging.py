@@ -1,0 +1,88 @@
+"""Equal rows merged into one. A bit for each cell of the whole table says whether some row falls in it."""
+
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from bncore._runtime.compiler import kernel, leaf
+from bncore._runtime.simd import lowest_bit, popcount
+from bncore._runtime.structs import Struct, address
+from bncore._runtime.threads import thread_map
+from bncore.counts.histograms import KEY_BLOCK, fill_keys
+
+HEAVY_ROWS = 200_000  # above which the rows are taken in two halves; each has a bit for every cell
+
+
+def distinct_rows(codes: list[np.ndarray], sizes: np.ndarray) -> tuple[list[np.ndarray], np.ndarray, np.ndarray] | None:
+    """The distinct rows' codes, sorted; how often each occurs; and each row's place among them.
+
+    None if fewer than half the rows repeat. The table must have fewer than 2³² cells.
+    """
+    length, cells = len(codes[0]), int(sizes.prod())
+    columns = Struct(starts=np.array([address(column) for column in codes]), sizes=sizes)
+    group = np.empty(length, np.uint32)
+    is_heavy = length > HEAVY_ROWS
+    parts = [slice(0, length // 2), slice(length // 2, length)] if is_heavy else [slice(0, length)]
+
+    def on_each_part(work: Any) -> list[np.ndarray]:
+        return thread_map(work, parts, heavy=is_heavy, brief=True)
+
+    occupied = reduce(np.bitwise_or, on_each_part(lambda part: _mark_cells(columns, cells, part.start, group[part])))
+    before = np.empty(len(occupied), np.uint32)
+    count = _count_before(occupied, before)
+    if 2 * count > length:
+        return None
+    weights = reduce(np.add, on_each_part(lambda part: _rank_keys(occupied, before, count, group[part])))
+    keys, digits = _list_keys(occupied, count), []
+    for size, column in zip(sizes.tolist()[::-1], codes[::-1], strict=True):
+        earlier = keys // size
+        digits.append((keys - earlier * size).astype(column.dtype))
+        keys = earlier
+    return digits[::-1], weights, group
+
+
+@kernel
+def _mark_cells(columns: Any, cells: int, start: int, keys: np.ndarray) -> np.ndarray:
+    """Fill in the `keys` of the rows from `start` on, and give the bit set of them."""
+    occupied, variables = np.zeros(cells // 64 + 1, np.int64), np.arange(len(columns.starts))
+    for first in range(0, len(keys), KEY_BLOCK):
+        block = keys[first : first + KEY_BLOCK]
+        fill_keys(columns, variables, start + first, block, 1)
+        for key in block:
+            occupied[np.uint32(key >> 6)] |= 1 << (key & 63)
+    return occupied
+
+
+@leaf
+def _count_before(occupied: np.ndarray, before: np.ndarray) -> int:
+    """Count the members of a bit set: `before` each word, and in all."""
+    count = 0
+    for word in range(len(occupied)):
+        before[word] = count
+        count += popcount(occupied[word])
+    return count
+
+
+@kernel
+def _rank_keys(occupied: np.ndarray, before: np.ndarray, count: int, keys: np.ndarray) -> np.ndarray:
+    """Replace each key by its rank among the `count` occupied cells, and give how often each rank occurs."""
+    for i in range(len(keys)):
+        word = np.uint32(keys[i] >> 6)
+        keys[i] = before[word] + popcount(occupied[word] & ((1 << (keys[i] & 63)) - 1))
+    weights = np.zeros(count, np.int32)
+    for rank in keys:
+        weights[rank] += 1
+    return weights
+
+
+@kernel
+def _list_keys(occupied: np.ndarray, count: int) -> np.ndarray:
+    keys, listed = np.empty(count, np.uint32), 0
+    for word in range(len(occupied)):
+        bits = occupied[word]
+        while bits:
+            keys[listed] = 64 * word + lowest_bit(bits)
+            bits &= bits - 1
+            listed += 1
+    return keys
