@@ -97,6 +97,13 @@ class PDAG:
                     raise ValueError(f"{arc} is both an arc and an undirected edge")
         _ = self.order  # refuses a cycle
 
+    @classmethod
+    def _unchecked(cls, nodes: tuple[str, ...], arcs: Iterable[Arc], edges: Iterable[Arc] = ()) -> Self:
+        """For sorted arcs and edges that are known to be sound: checking them takes as long as a small search."""
+        graph = cls.__new__(cls)
+        vars(graph).update(nodes=nodes, arcs=tuple(arcs), edges=tuple(edges))
+        return graph
+
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError(f"a {type(self).__name__} cannot be changed; build a new one")
 
@@ -227,13 +234,6 @@ class DAG(PDAG):
         families = (f"{node}|{':'.join(self.parents[node])}" if self.parents[node] else node for node in self.order)
         return "".join(f"[{family}]" for family in families)
 
-    @classmethod
-    def _unchecked(cls, nodes: tuple[str, ...], arcs: Iterable[Arc]) -> "DAG":
-        """For sorted arcs that are known to be sound: checking them takes as long as a small search."""
-        dag = cls.__new__(cls)
-        vars(dag).update(nodes=nodes, arcs=tuple(arcs), edges=())
-        return dag
-
     def ancestors(self, nodes: Iterable[str]) -> set[str]:
         """`nodes` and all their ancestors."""
         return reachable(self._known(nodes), self.parents)
@@ -303,7 +303,7 @@ class Orientation:
         return [(parent, child) for child, parents in self.parents.items() for parent in parents]
 
     def to_pdag(self) -> PDAG:
-        return PDAG(list(self.parents), self.arcs(), self.edges())
+        return PDAG._unchecked(tuple(self.parents), sorted(self.arcs()), self.edges())
 
     def extend_to_dag(self) -> list[Arc]:
         """The arcs of a DAG with these directions. Finding them uses the graph up.
@@ -378,6 +378,8 @@ class Orientation:
         if not self.parents[a] <= self.joined[b] or self.has_path(a, b):
             return True
         between = self.parents[b] & self.joined[a]
+        if not between:
+            return False
         if any(d not in self.joined[c] for c, d in combinations(between & self.loose[a], 2)):
             return True
         return any((self.parents[c] & self.loose[a]) - self.joined[b] - {b} for c in between)

@@ -14,6 +14,7 @@ from naive import random_frame, subsets
 import bncore as bn
 from bncore._runtime.threads import STOP, working_for
 from bncore.graph import Orientation
+from bncore.independence.verdicts import Findings
 from bncore.learners.constraint import skeleton
 from bncore.learners.constraint.node_lists import NOBODY, ranked
 from bncore.learners.constraint.orientation import direct_collider
@@ -214,17 +215,33 @@ def test_bad_options_are_named(options):
 @given(st.integers(0, 10**6))
 def test_the_search_over_subsets_matches_its_slow_twin(seed):
     data = bn.Data(random_frame(seed, 300, [2, 3, 2, 2, 3, 2]))
-    search = skeleton.PairTests(Problem(data), alpha=0.2, sparse="classical")._idle[0]
+    search = skeleton.PairTests(Problem(data), alpha=0.2, sparse="classical").searches[0]
     x, y, *pool = data.names
     p_values = [bn.independence_test(data, x, y, z, sparse="classical").p_value for z in subsets(pool)]
     expected = next((p for p in p_values if p > 0.2), max(p_values))
     assert math.exp(largest_log_p(search, 0, 1, np.arange(2, 6), NOBODY)) == pytest.approx(expected)
 
 
+@every_method
+def test_knowing_which_columns_follow_from_others_only_saves_work(method, monkeypatch):
+    frame = sample("insurance", 3000).assign(
+        Code=lambda f: -f.MakeModel.cat.codes,
+        Label=lambda f: f.MakeModel,
+        Roomy=lambda f: f.MakeModel.cat.add_categories("unused"),
+        Old=lambda f: f.Age == "Senior",
+    )
+    known = skeleton.PairTests(Problem(bn.Data(frame)))
+    assert {known.problem.names[copy] for copy in known._copies} == {"Label", "MakeModel"}
+    thrifty = bn.learn(frame, method)
+    monkeypatch.setattr(Findings, "unite_copies", lambda found, sizes: found.is_function.fill(False) or [])
+    plain = bn.learn(frame, method)
+    assert (thrifty.dag, thrifty.pdag, thrifty.details) == (plain.dag, plain.pdag, plain.details)
+
+
 def test_the_safe_rule_draws_subsets_from_the_front_of_a_large_pool_and_stops_on_request():
     frame = pd.DataFrame(coins(np.random.default_rng(0), 40).T).add_prefix("Z").assign(A=chain().A, B=chain().B)
     tests = skeleton.PairTests(Problem(bn.Data(frame)))
-    search, pool = tests._idle[0], np.arange(2, 42)
+    search, pool = tests.searches[0], np.arange(2, 42)
     try_subsets(search, 0, np.array([1]), pool, 3, NOBODY, pool[:0])
     width = search.given[2] - 1
     assert math.comb(width, 3) <= SUBSET_BUDGET < math.comb(width + 1, 3)
@@ -280,7 +297,7 @@ def test_a_test_without_power_removes_nothing_that_a_stronger_one_found(method):
 def test_a_learners_short_cuts_agree_with_the_full_test(seed):
     rng = np.random.default_rng(seed)
     data = bn.Data(random_frame(seed, int(rng.choice([60, 400, 5000])), rng.choice([2, 3, 8, 40], 6).tolist()))
-    search = skeleton.PairTests(Problem(data))._idle[0]
+    search = skeleton.PairTests(Problem(data)).searches[0]
     verdicts = 0
     for x, y in combinations(range(6), 2):
         for z in subsets(sorted(set(range(6)) - {x, y}), 2):

@@ -12,6 +12,7 @@ from naive import random_frame
 from scipy import stats
 
 import bncore as bn
+from bncore.independence import tester
 from bncore.independence.chi_squared_tail import log_chi_squared_tail
 
 
@@ -126,3 +127,26 @@ def test_bad_questions_are_refused():
         bn.independence_test(frame, "A", "B", ["A"])
     with pytest.raises(ValueError, match="'C'"):
         bn.independence_test(frame, "A", "C")
+
+
+@pytest.mark.parametrize("test", ["g2", "x2"])
+@pytest.mark.parametrize("rows", [300, 40_000])
+def test_neither_threads_nor_the_order_of_the_pair_change_a_digit(test, rows, monkeypatch):
+    frame = random_frame(0, rows, [40, 50, 60])
+    x, y, z = frame.columns
+    monkeypatch.setenv("BNCORE_THREADS", "1")
+    alone = bn.independence_test(frame, x, y, z, test=test)
+    monkeypatch.setenv("BNCORE_THREADS", "3")
+    monkeypatch.setattr(tester, "HEAVY_CELLS", 0)
+    shared = bn.independence_test(frame, y, x, z, test=test)
+    assert (shared, vars(shared)) == (alone, vars(alone))
+
+
+@given(st.integers(0, 10**6), st.sampled_from(["g2", "x2"]))
+def test_moments_are_the_sum_of_each_stratums_own_though_margins_recur(seed, test):
+    frame = random_frame(seed, 240, [4, 3, 40])
+    x, y, z = frame.columns
+    whole = bn.independence_test(frame, x, y, z, test=test)
+    parts = [bn.independence_test(rows, x, y, test=test) for _, rows in frame.groupby(z, observed=True)]
+    assert whole.null_mean == pytest.approx(sum(part.null_mean for part in parts), abs=1e-9)
+    assert whole.null_sd**2 == pytest.approx(sum(part.null_sd**2 for part in parts), abs=1e-6)

@@ -10,13 +10,15 @@ import numpy as np
 from bncore._runtime.compiler import leaf
 from bncore._runtime.structs import Struct
 from bncore._runtime.vectors import WIDTH
+from bncore.counts.cache import MIXER
 from bncore.counts.contingency import Counter, configurations
 from bncore.counts.rows import Rows
 from bncore.independence.chi_squared_tail import log_chi_squared_tail
-from bncore.independence.margins import TOTAL, group_totals, in_whole_rows, states_and_rows
+from bncore.independence.margins import digest_totals, group_totals, in_whole_rows, states_and_rows
 from bncore.independence.permutation_moments import g2_moments, pearson_moments
 
 GRAIN = 2.0**-24  # each stratum's moments are rounded to this, so that the order of the strata cannot change their sum
+KNOWN_STRATA = 2048  # the margins of small strata recur from test to test, so so many are remembered
 
 
 @leaf
@@ -64,25 +66,29 @@ class NullDistribution(Struct):
     variance: float
     third_cumulant: float
     live_rows: float  # the rows of the strata in which the statistic can vary
-    margins: np.ndarray  # [4, group, 2]: of X, of Y, and two spare
+    margins: np.ndarray  # [4, group, 2]: of the two variables, and two spare
     cells: np.ndarray
+    known_keys: np.ndarray
+    known_moments: np.ndarray
 
     def __init__(self, rows: Rows) -> None:
         sums = dict.fromkeys(("mean", "variance", "third_cumulant", "live_rows"), 0.0)
-        states = int(rows.sizes.max())
+        states = rows.most_states
         pairs = min(states**2, 2 * int(rows.evidence + 1))  # of groups: N rows make at most √(2N)
-        super().__init__(margins=np.empty((4, states, 2)), cells=np.empty((3, pairs + WIDTH + 1)), **sums)
+        super().__init__(
+            margins=np.empty((4, states, 2)),
+            cells=np.empty((3, pairs + WIDTH + 1)),
+            known_keys=np.zeros(KNOWN_STRATA, np.int64),
+            known_moments=np.empty((KNOWN_STRATA, 4)),
+            **sums,
+        )
 
 
 @leaf
-def fit_null(null: NullDistribution, c: Counter, pearson: bool) -> None:
-    """Sum the moments over the strata of the counter's table, which must have its margins."""
+def fit_null(null: NullDistribution, c: Counter, pearson: bool, lane: int, lanes: int) -> None:
+    """Sum the moments over every `lanes`-th stratum of the counter's table, which must have its margins."""
     null.mean = null.variance = null.third_cumulant = null.live_rows = 0.0
-    x = c.variables[c.depth - 1]
-    y = c.variables[c.depth]
-    x_size = c.rows.sizes[x]
-    of_x = null.margins[np.int64(x > y)]  # the same way round for X against Y as for Y against X
-    of_y = null.margins[np.int64(x < y)]
+    x_size = c.rows.sizes[c.variables[c.depth - 1]]
     x_end = y_end = 0
     for stratum in range(c.strata):
         if c.is_sparse:
@@ -94,17 +100,33 @@ def fit_null(null: NullDistribution, c: Counter, pearson: bool) -> None:
         else:
             x_start, x_end = stratum * x_size, (stratum + 1) * x_size
             y_start, y_end, y_step = stratum, c.y_cells, c.strata
-        if c.by_z[stratum] > 1:
-            x_groups = group_totals(c.by_x, x_start, x_end, 1, of_x)
-            if of_x[0, TOTAL] == c.by_z[stratum]:  # X is constant here
-                continue
-            y_groups = group_totals(c.by_y, y_start, y_end, y_step, of_y)
-            row_groups, column_groups = (x_groups, y_groups) if x < y else (y_groups, x_groups)
-            _add_stratum(null, row_groups, column_groups, c.rows.unit, pearson)
+        if c.by_z[stratum] < 2 or (lanes > 1 and stratum % lanes != lane):
+            continue
+        x_digest, x_states = digest_totals(c.by_x, x_start, x_end, 1)
+        y_digest, y_states = digest_totals(c.by_y, y_start, y_end, y_step)
+        if x_states < 2 or y_states < 2:
+            continue
+        is_x_first = x_digest < y_digest  # so that not even the rounding depends on which variable is called X
+        key = x_digest + MIXER * y_digest if is_x_first else y_digest + MIXER * x_digest
+        slot = np.uint64(key & (KNOWN_STRATA - 1))
+        moments = null.known_moments[slot]
+        if null.known_keys[slot] != key:
+            null.known_keys[slot] = key
+            x_groups = group_totals(c.by_x, x_start, x_end, 1, null.margins[np.uint64(not is_x_first)])
+            y_groups = group_totals(c.by_y, y_start, y_end, y_step, null.margins[np.uint64(is_x_first)])
+            row_groups, column_groups = (x_groups, y_groups) if is_x_first else (y_groups, x_groups)
+            _fit_stratum(null, row_groups, column_groups, c.rows.unit, pearson, moments)
+        null.mean += moments[0]
+        null.variance += moments[1]
+        null.third_cumulant += moments[2]
+        null.live_rows += moments[3]
 
 
 @leaf
-def _add_stratum(null: NullDistribution, row_groups: int, column_groups: int, unit: float, pearson: bool) -> None:
+def _fit_stratum(
+    null: NullDistribution, row_groups: int, column_groups: int, unit: float, pearson: bool, moments: np.ndarray
+) -> None:
+    """Fill `moments` with one stratum's mean, variance, third cumulant and live rows."""
     rows = null.margins[0, :row_groups]
     columns = null.margins[1, :column_groups]
     spare = null.margins[2]
@@ -115,23 +137,22 @@ def _add_stratum(null: NullDistribution, row_groups: int, column_groups: int, un
     r, n = states_and_rows(rows)
     c, _ = states_and_rows(columns)
     if r < 2 or c < 2:
-        return
-    if pearson:
+        mean = variance = third = 0.0
+    elif pearson:
         mean, variance, third = pearson_moments(n, rows, columns)
     else:
         mean, variance, third = g2_moments(n, rows, columns, spare, null.cells)
-    null.mean += np.rint(mean / GRAIN) * GRAIN
-    null.variance += np.rint(variance / GRAIN) * GRAIN
-    null.third_cumulant += np.rint(third / GRAIN) * GRAIN
-    if variance > GRAIN:
-        null.live_rows += n
+    moments[0] = np.rint(mean / GRAIN) * GRAIN
+    moments[1] = np.rint(variance / GRAIN) * GRAIN
+    moments[2] = np.rint(third / GRAIN) * GRAIN
+    moments[3] = n if variance > GRAIN else 0.0
 
 
 @leaf
-def log_tail(null: NullDistribution, statistic: float) -> float:
+def log_tail(statistic: float, mean: float, variance: float, third_cumulant: float) -> float:
     """The log p-value, by Pearson's (1959) three-moment approximation; 0 if the margins leave nothing to vary."""
-    if null.variance <= 0 or null.third_cumulant <= 0:
+    if variance <= 0 or third_cumulant <= 0:
         return 0.0
-    scale = null.third_cumulant / (4 * null.variance)
-    degrees = null.variance / (2 * scale * scale)
-    return log_chi_squared_tail((statistic - null.mean) / scale + degrees, degrees)
+    scale = third_cumulant / (4 * variance)
+    degrees = variance / (2 * scale * scale)
+    return log_chi_squared_tail((statistic - mean) / scale + degrees, degrees)

@@ -7,17 +7,31 @@ most √(2N) groups, however many states there are, and the order of the states 
 import numpy as np
 
 from bncore._runtime.compiler import leaf
+from bncore._runtime.random_numbers import splitmix64
 
 TOTAL, TIMES = 0, 1
+
+
+@leaf
+def digest_totals(counts: np.ndarray, first: int, last: int, step: int) -> tuple[int, int]:
+    """A hash of the margin `counts[first:last:step]`, found without making it, and its number of states."""
+    digest = states = 0
+    while first < last:
+        total = counts[np.uint64(first)]
+        digest += int(np.int64(splitmix64(np.uint64(total), 0)))
+        states += total > 0
+        first += step
+    return digest, states
 
 
 @leaf
 def group_totals(counts: np.ndarray, first: int, last: int, step: int, margin: np.ndarray) -> int:
     """Fill `margin` from `counts[first:last:step]`, and return the number of groups."""
     groups = 0
-    for at in range(first, last, step):
-        if counts[np.uint64(at)]:
-            groups = _insert(margin, groups, float(counts[np.uint64(at)]))
+    while first < last:  # a range with a step would divide
+        if counts[np.uint64(first)]:
+            groups = _insert(margin, groups, float(counts[np.uint64(first)]))
+        first += step
     return groups
 
 

@@ -65,7 +65,8 @@ def g2_moments(
 
     `scratch` is [group of columns, 2]. `cells` is scratch too: three rows, each WIDTH longer than all pairs of groups.
     """
-    _work_out_small_cells(n, rows, columns, cells)
+    if _is_small(n, rows[0, TOTAL], columns[0, TOTAL]):  # the smallest cell
+        _work_out_small_cells(n, rows, columns, cells)
     small = np.uint64(0)
     for j in range(len(columns)):
         scratch[j, 0] = scratch[j, 1] = 0.0
@@ -150,26 +151,32 @@ def _small_cells(n: float, r: Vector, c: Vector) -> tuple[Vector, Vector, Vector
     """
     e = r * c / n
     tangent = vectors.log(e) + 1
-    k = vectors.if_above(r + c, n, r + c - n)
+    others = n - r - c
+    k = vectors.if_above(0, others, 0 - others)
+    starts_at_zero = not vectors.any_positive(k)
     weight = vectors.spread(1.0)
     total = first = second = with_count = vectors.spread(0.0)
     terms = 0
     while vectors.any_positive(weight):
-        deviance = 2 * (vectors.look_up(N_LOG_N, k) - k * tangent + e)
+        k_log_k = vectors.spread(N_LOG_N[terms]) if starts_at_zero else vectors.look_up(N_LOG_N, k)
+        half = k_log_k - k * tangent + e  # of the deviance
+        weighted = weight * half
         total += weight
-        first += weight * deviance
-        second += weight * deviance * deviance
-        with_count += weight * deviance * (k - e)
-        weight *= (r - k) * (c - k) / ((k + 1) * (n - r - c + k + 1))
+        first += weighted
+        second += weighted * half
+        with_count += weighted * k
+        rising = (r - k) * (c - k)
         k += 1
+        weight *= rising / (k * (others + k))
         terms += 1
         if terms >= LEAST_TERMS:
             weight = vectors.if_above(weight, NEGLIGIBLE * total, weight)
-    mean = first / total
-    covariance = with_count / total
+    scale = 2 / total
+    mean = first * scale
+    covariance = with_count * scale - e * mean
     slope = covariance * n * (n - 1) / (e * (n - r) * (n - c))
     spread = _pairs(r) * _pairs(n - r) * _pairs(c) * _pairs(n - c)  # 0 if the count has two values, and so a line fits
-    left = second / total - mean * mean - slope * covariance
+    left = 2 * second * scale - mean * mean - slope * covariance
     curvature = vectors.sqrt(vectors.if_above(left, 0, left) * _square_scale(n) / spread)
     return mean, slope, vectors.if_above(spread, 0, curvature)
 
@@ -177,13 +184,13 @@ def _small_cells(n: float, r: Vector, c: Vector) -> tuple[Vector, Vector, Vector
 @leaf
 def _large_cell(n: float, r: float, c: float) -> tuple[float, float, float]:
     """As `_small_cells`, for one, from the Taylor series of the deviance about the expected count e."""
-    p = r / n
-    q = c / n
+    p = r * (1 / n)  # these quotients are the same for a whole stratum, and so are worked out once
+    q = c * (1 / n)
     inverse = n / (r * c)
-    dispersion = (1 - p) * (1 - q) * n / (n - 1)  # the count's variance over e
-    skew = (1 - 2 * p) * (1 - 2 * q) * n / (n - 2)  # its third cumulant over its variance
+    dispersion = (1 - p) * (1 - q) * (n / (n - 1))  # the count's variance over e
+    skew = (1 - 2 * p) * (1 - 2 * q) * (n / (n - 2))  # its third cumulant over its variance
     kurtosis = (1 - 6 * p * (1 - p)) * (1 - 6 * q * (1 - q))  # and its fourth
-    first_order = dispersion / 2 - skew / 3
-    second_order = kurtosis / 6 + dispersion * (dispersion - skew)
+    first_order = dispersion / 2 - skew * (1 / 3)
+    second_order = kurtosis * (1 / 6) + dispersion * (dispersion - skew)
     mean = dispersion * (1 + inverse * (first_order + inverse * second_order))
     return mean, (skew - dispersion) * inverse, inverse * (1 + (7 / 6 * dispersion - skew) * inverse)

@@ -8,7 +8,8 @@ import numpy as np
 
 from bncore._runtime.checks import check_choice
 from bncore._runtime.compiler import leaf
-from bncore._runtime.structs import Struct
+from bncore._runtime.structs import Struct, own_words
+from bncore._runtime.threads import Lane, in_lanes
 from bncore.counts.cache import n_log_n_table, units_per_nat
 from bncore.counts.contingency import Counter, add_margins, begin, tabulate
 from bncore.counts.rows import Rows, rows_of
@@ -25,6 +26,7 @@ from bncore.independence.statistics import entropy_sums, g2, pearson_chi_squared
 
 TESTS = ("g2", "x2")
 SPARSE_RULES = ("safe", "classical")
+HEAVY_CELLS = 100_000  # above which threads pay
 
 
 class _Triple(NamedTuple):
@@ -63,7 +65,7 @@ class Tester(Struct):
             units=units,
             table=n_log_n_table(units),
             by_stratum=np.empty_like(counter.by_z),
-            sums=np.empty(4, np.int64),
+            sums=own_words(4),
         )
 
 
@@ -80,22 +82,40 @@ def independence_test(
     data = as_data(table, names)
     places = np.array([data.position[name] for name in names])
     tester = Tester(rows_of(data), test, sparse)
-    statistic, degrees, log_p = _run_test(tester, places[0], places[1:2], places[2:])
+    statistic, degrees = _run_test(tester, places[0], places[1:2], places[2:])
+    if tester.safe:
+        mean, variance, third_cumulant = _null_moments(tester)
+        log_p = log_tail(statistic, mean, variance, third_cumulant)
+    else:
+        mean, variance = degrees, 2 * degrees
+        log_p = log_chi_squared_tail(statistic, degrees)
     result = TestResult(statistic, degrees, math.exp(log_p))
-    result.null_mean = tester.null.current("mean") if tester.safe else degrees
-    result.null_sd = math.sqrt(max(0, tester.null.current("variance")) if tester.safe else 2 * degrees)
+    result.null_mean = mean
+    result.null_sd = math.sqrt(max(0, variance))
     return result
 
 
 @leaf
-def _run_test(tester: Tester, x: int, y: np.ndarray, given: np.ndarray) -> tuple[float, float, float]:
-    """The statistic, the degrees of freedom and the log p-value."""
+def _run_test(tester: Tester, x: int, y: np.ndarray, given: np.ndarray) -> tuple[float, float]:
+    """The statistic and the degrees of freedom."""
     begin(tester.counter, given, x, y)
     statistic = count_statistic(tester, np.int64(0))
     if tester.safe:
-        return statistic, occupied_degrees(tester.counter, tester.by_stratum)[0], calibrated_log_p(tester, statistic)
-    degrees = nominal_degrees(tester.counter.rows, x, y[0], given)
-    return statistic, degrees, log_chi_squared_tail(statistic, degrees)
+        return statistic, occupied_degrees(tester.counter, tester.by_stratum)[0]
+    return statistic, nominal_degrees(tester.counter.rows, x, y[0], given)
+
+
+def _null_moments(tester: Tester) -> list[float]:
+    """The mean, variance and third cumulant for the table that was last counted. Threads share a large one's strata."""
+    counter = tester.counter
+
+    def fit_share(lane: Lane) -> list[float]:
+        null = NullDistribution(counter.rows) if lane.number else tester.null
+        fit_null(null, counter, tester.pearson, *lane)
+        return [null.current(name) for name in ("mean", "variance", "third_cumulant")]
+
+    shares = in_lanes(fit_share, heavy=counter.current("cells") > HEAVY_CELLS, brief=True)
+    return [sum(moment) for moment in zip(*shares, strict=True)]
 
 
 @leaf
@@ -113,5 +133,6 @@ def count_statistic(tester: Tester, j: int) -> float:
 @leaf
 def calibrated_log_p(tester: Tester, statistic: float) -> float:
     """The safe rule's log p-value for the table that was last counted."""
-    fit_null(tester.null, tester.counter, bool(tester.pearson))
-    return log_tail(tester.null, statistic)
+    null = tester.null
+    fit_null(null, tester.counter, bool(tester.pearson), np.int64(0), np.int64(1))
+    return log_tail(statistic, null.mean, null.variance, null.third_cumulant)

@@ -10,11 +10,11 @@ import numpy as np
 
 from bncore._runtime.compiler import leaf
 from bncore._runtime.structs import Struct
-from bncore.counts.cache import KEYS, MISSING, recall, remember, set_key
+from bncore.counts.cache import KEYS, MISSING, MIXER, new_cache, recall, remember, set_key
 from bncore.counts.contingency import begin
 from bncore.independence.chi_squared_tail import log_chi_squared_tail
 from bncore.independence.degrees_of_freedom import nominal_degrees, occupied_degrees
-from bncore.independence.statistics import XYZ, g2
+from bncore.independence.statistics import XYZ, XZ, YZ, Z, g2
 from bncore.independence.tester import Tester, calibrated_log_p, count_statistic
 
 NO_POWER = math.copysign(math.nan, 1)
@@ -40,19 +40,47 @@ UNDERFLOW = -745.13
 """A p-value below this logarithm is 0 as a float. Under the classical rule all such are tied, as they are in R."""
 
 
+class Findings(Struct):
+    """What threads on the same rows and settings have found so far, and share."""
+
+    marginal: np.ndarray  # [variable, variable]: each pair's log p-value given nothing
+    is_function: np.ndarray  # [variable, of variable]: as far as the tests of pairs have shown. It only saves counting
+    cache: np.ndarray
+    keys: np.ndarray  # of each variable in the cache
+
+    def __init__(self, variables: int, entries: int) -> None:
+        super().__init__(
+            marginal=np.zeros((variables, variables)),
+            is_function=np.zeros((variables, variables), bool),
+            cache=new_cache(entries),
+            keys=KEYS[:variables].copy(),
+        )
+
+    def unite_copies(self, sizes: np.ndarray) -> list[int]:
+        """Let columns that differ only in their labels, as a code and its description do, share their tests.
+
+        This is for the safe rule, once every pair is tested. It gives the variables that are copies of earlier ones.
+        """
+        later, earlier = np.divmod(np.flatnonzero(self.is_function), len(self.keys))
+        is_copy = (earlier < later) & self.is_function[earlier, later] & (sizes[earlier] == sizes[later])
+        copies = later[is_copy].tolist()
+        for copy, original in zip(copies, earlier[is_copy].tolist(), strict=True):
+            self.keys[copy] = self.keys[original]
+        return copies
+
+
 class Judge(Struct):
-    """What one thread needs to give verdicts. Threads on the same rows and settings may share a `cache`."""
+    """What one thread needs to give verdicts."""
 
     tester: Tester
     log_alpha: float
-    marginal: np.ndarray  # [variable, variable]: each pair's log p-value given nothing
-    cache: np.ndarray
-    keys: np.ndarray
+    found: Findings
     wanted: np.ndarray  # [2, variable]: the candidates that missed the cache, and their places
+    needed: np.ndarray
 
-    def __init__(self, tester: Tester, log_alpha: float, marginal: np.ndarray, cache: np.ndarray) -> None:
-        wanted = np.empty((2, len(marginal)), np.int64)
-        super().__init__(tester=tester, log_alpha=log_alpha, marginal=marginal, cache=cache, keys=KEYS, wanted=wanted)
+    def __init__(self, tester: Tester, log_alpha: float, found: Findings) -> None:
+        lists = np.empty((3, len(found.keys)), np.int64)
+        super().__init__(tester=tester, log_alpha=log_alpha, found=found, wanted=lists[:2], needed=lists[2])
 
 
 @leaf
@@ -60,12 +88,17 @@ def give_verdicts(judge: Judge, x: int, ys: np.ndarray, given: np.ndarray, verdi
     """Test `x` against each of `ys`, given the same variables, and return how many tables had to be counted."""
     tester = judge.tester
     rows = tester.counter.rows
-    keys = judge.keys
+    keys = judge.found.keys
+    cache = judge.found.cache
     wanted = judge.wanted[0]
     places = judge.wanted[1]
-    given_key = set_key(keys, given)
-    key = given_key ^ (keys[x] * 3)  # tripled, so that the two ends are not taken for given variables
+    key = MIXER * keys[x]  # so that the ends are not taken for given variables. It is a sum, as copies would cancel
+    for z in given:
+        key += keys[z]
+    needed = judge.needed[: _list_needed(judge, given)]
+    given_key = set_key(keys, needed)
     most_degrees = rows.total * rows.unit / (ROWS_PER_DEGREE * 2.0 ** (len(given) - 2))
+    is_x_determined = _follows_from(judge, x, given)
     missed = 0
     for j in range(len(ys)):
         y = ys[j]
@@ -74,14 +107,17 @@ def give_verdicts(judge: Judge, x: int, ys: np.ndarray, given: np.ndarray, verdi
             if tester.safe and len(given) > 1 and degrees > most_degrees:
                 verdicts[j] = NO_POWER
                 continue
+            if tester.safe and (is_x_determined or _follows_from(judge, y, given)):
+                verdicts[j] = DETERMINED
+                continue
             if not tester.safe and _is_foregone(tester, x, y, degrees):
                 verdicts[j] = 0.0
                 continue
-            known = recall(judge.cache, key ^ (keys[y] * 3))
+            known = recall(cache, key + MIXER * keys[y])
             if known != MISSING:
                 verdicts[j] = np.int64(known).view(np.float64)
                 continue
-            if not tester.pearson and _recall_sums(judge, given_key, x, y):
+            if not tester.pearson and keys[x] != keys[y] and _recall_sums(judge, given_key, x, y):
                 verdicts[j] = _plain_verdict(judge, g2(tester.sums, tester.units) * rows.unit, degrees)
                 if not math.isnan(verdicts[j]):
                     continue
@@ -89,7 +125,8 @@ def give_verdicts(judge: Judge, x: int, ys: np.ndarray, given: np.ndarray, verdi
         places[missed] = j
         missed += 1
     if missed:
-        begin(tester.counter, given, x, wanted[:missed])
+        begin(tester.counter, needed, x, wanted[:missed])
+    first_new = Z
     for i in range(missed):
         y = wanted[i]
         statistic = count_statistic(tester, i)
@@ -98,11 +135,30 @@ def give_verdicts(judge: Judge, x: int, ys: np.ndarray, given: np.ndarray, verdi
             verdict = _calibrated_verdict(judge, statistic, x, y, len(given) > 0)
         verdicts[places[i]] = verdict
         if len(given):
-            remember(judge.cache, key ^ (keys[y] * 3), np.float64(verdict + 0.0).view(np.int64))  # −0.0 is MISSING
-        if not tester.pearson and (len(given) or verdict <= judge.log_alpha):
-            for which in range(len(tester.sums)):
-                remember(judge.cache, _sum_key(keys, given_key, x, y, which), tester.sums[which])
+            remember(cache, key + MIXER * keys[y], np.float64(verdict + 0.0).view(np.int64))  # −0.0 is MISSING
+        if not tester.pearson and keys[x] != keys[y] and (len(given) or verdict <= judge.log_alpha):
+            _remember_sums(judge, given_key, x, y, first_new)
+            first_new = YZ  # the sums without Y are the same for all
     return missed
+
+
+@leaf
+def _follows_from(judge: Judge, variable: int, others: np.ndarray) -> bool:
+    """Whether the variable is known to be a function of one of the others."""
+    found = False
+    for other in others:
+        found |= judge.found.is_function[np.uint64(variable), np.uint64(other)]
+    return found
+
+
+@leaf
+def _list_needed(judge: Judge, given: np.ndarray) -> int:
+    """List the given variables but for those that follow from another, which split no stratum; and count them."""
+    count = 0
+    for i in range(len(given)):
+        judge.needed[count] = z = given[i]
+        count += not (_follows_from(judge, z, judge.needed[:count]) or _follows_from(judge, z, given[i + 1 :]))
+    return count
 
 
 @leaf
@@ -123,10 +179,23 @@ def _sum_key(keys: np.ndarray, given_key: int, x: int, y: int, which: int) -> in
 def _recall_sums(judge: Judge, given_key: int, x: int, y: int) -> bool:
     """Fill the tester's `sums` from earlier tests on the same sets of variables, if all four are known."""
     for which in range(XYZ, -1, -1):
-        judge.tester.sums[which] = known = recall(judge.cache, _sum_key(judge.keys, given_key, x, y, which))
+        judge.tester.sums[which] = known = recall(judge.found.cache, _sum_key(judge.found.keys, given_key, x, y, which))
         if known == MISSING:
             return False
     return True
+
+
+@leaf
+def _remember_sums(judge: Judge, given_key: int, x: int, y: int, first: int) -> None:
+    """Cache the tester's `sums` from `first` on. Those of a pair also show whether one is a function of the other."""
+    sums = judge.tester.sums
+    for which in range(first, len(sums)):
+        remember(judge.found.cache, _sum_key(judge.found.keys, given_key, x, y, which), sums[which])
+    if judge.tester.counter.depth == 1:
+        if sums[XYZ] == sums[YZ]:
+            judge.found.is_function[x, y] = True
+        if sums[XYZ] == sums[XZ]:
+            judge.found.is_function[y, x] = True
 
 
 @leaf
@@ -158,8 +227,8 @@ def _calibrated_verdict(judge: Judge, statistic: float, x: int, y: int, is_condi
         return DETERMINED
     # A dependence with p-value p lifts the statistic by about −2 log p; here, only in the rows that are free to vary.
     rows = tester.counter.rows
-    lift = -2 * judge.marginal[x, y] * tester.null.live_rows / (rows.total * rows.unit)
-    if judge.marginal[x, y] < SURE and lift < math.sqrt(tester.null.variance):
+    lift = -2 * judge.found.marginal[x, y] * tester.null.live_rows / (rows.total * rows.unit)
+    if judge.found.marginal[x, y] < SURE and lift < math.sqrt(tester.null.variance):
         return NO_POWER
     return log_p
 

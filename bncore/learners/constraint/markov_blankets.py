@@ -45,23 +45,23 @@ def inter_iamb(problem: Problem, **options: Unpack[IndependenceOptions]) -> Lear
 
 def _learn_from_blankets(tests: PairTests, blanket_of: Callable[..., np.ndarray]) -> Learned:
     own = tests.sets(blanket_of)
-    blankets = tests.mutual(own)
-    joined = tests.mutual(tests.sets(neighbours_in_blanket, blankets))
+    tests.pools[:] = tests.mutual(own)
+    joined = tests.mutual(tests.sets(neighbours_in_blanket))
     named: dict[str, tuple[str, ...]] = dict.fromkeys(tests.problem.names, ())
     for target, member in tests.problem.arcs(own):
         named[target] += (member,)
-    colliders = tested_colliders(tests, unshielded_triples(joined), blankets)
+    colliders = tested_colliders(tests, unshielded_triples(joined))
     return direct_skeleton(tests, joined, colliders, blankets=named)
 
 
 @kernel
-def neighbours_in_blanket(search: Search, x: int, blankets: np.ndarray) -> np.ndarray:
-    """The members of x's Markov blanket that no subset of the smaller of the two blankets separates from it."""
-    kept = members(blankets[x])
-    for y in members(blankets[x]):
+def neighbours_in_blanket(search: Search, x: int) -> np.ndarray:
+    """The members of x's Markov blanket, its pool, that no subset of the smaller of the two blankets separates."""
+    kept = members(search.pools[x])
+    for y in members(search.pools[x]):
         if not search.fixed[x, y] and (
             not search.joinable[x, y]
-            or largest_log_p(search, x, y, smaller_pool(search, x, y, blankets, NOBODY), NOBODY) > search.log_alpha
+            or largest_log_p(search, x, y, smaller_pool(search, x, y, NOBODY), NOBODY) > search.log_alpha
         ):
             kept = minus(kept, y)
     return kept

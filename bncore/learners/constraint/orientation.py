@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from bncore._runtime.arrays import transposed
 from bncore._runtime.compiler import kernel
 from bncore._runtime.limits import MAX_TABLE_CELLS
 from bncore.graph import PDAG, Arc, Orientation
 from bncore.learners.constraint.node_lists import NOBODY, members
-from bncore.learners.constraint.separating_sets import Search, largest_log_p, smaller_pool
+from bncore.learners.constraint.separating_sets import Search, largest_log_p, next_item, smaller_pool
 from bncore.learners.constraint.skeleton import PairTests
 from bncore.learners.problem import Learned
 
@@ -38,29 +39,31 @@ def unshielded_triples(joined: np.ndarray) -> np.ndarray:
     return triples
 
 
-def tested_colliders(tests: PairTests, triples: np.ndarray, sets: np.ndarray) -> list[Triple]:
-    """The triples whose ends no set that holds the middle separates, the surest first."""
+def tested_colliders(tests: PairTests, triples: np.ndarray) -> list[Triple]:
+    """The triples whose ends stay dependent given the middle and any part of a pool, the surest first."""
     if not len(triples):
         return []
-    logs = np.concatenate(tests.in_batches(_collider_evidence, triples, sets))
+    logs = np.empty(len(triples))
+    tests.run_round(_collider_evidence, len(triples), triples, logs)
     order = np.argsort(logs, kind="stable")
     return triples[order[logs[order] <= tests.log_alpha]].tolist()
 
 
 @kernel
-def _collider_evidence(search: Search, triples: np.ndarray, sets: np.ndarray) -> np.ndarray:
-    """For each a – middle – b, the largest log p-value of a against b given the middle and some of `sets`.
+def _collider_evidence(search: Search, triples: np.ndarray, logs: np.ndarray) -> None:
+    """For each a – middle – b, the largest log p-value of a against b given the middle and some of a pool.
 
     The middle is a collider if that still says dependent. Ends that were only forbidden to meet may be dependent
     whatever is given, so they must first be separated without the middle.
     """
-    logs = np.empty(len(triples))
-    for i in range(len(triples)):
+    while True:
+        i = next_item(search, len(triples))
+        if i == NOBODY:
+            break
         a, middle, b = triples[i, 0], triples[i, 1], triples[i, 2]
-        pool = smaller_pool(search, a, b, sets, middle)
+        pool = smaller_pool(search, a, b, middle)
         apart = search.joinable[a, b] or largest_log_p(search, a, b, pool, NOBODY) > search.log_alpha
         logs[i] = largest_log_p(search, a, b, pool, middle) if apart else np.nan
-    return logs
 
 
 def direct_skeleton(tests: PairTests, joined: np.ndarray, colliders: list[Triple], **details: Any) -> Learned:
@@ -91,7 +94,7 @@ def _obey_constraints(graph: Orientation, tests: PairTests, joined: np.ndarray) 
     problem = tests.problem
     for parent, child in problem.arcs(problem.required):
         graph.direct(parent, child)
-    one_way = problem.arcs(joined & problem.allowed & ~problem.allowed.T & ~problem.required)
+    one_way = problem.arcs(joined & problem.allowed & ~transposed(problem.allowed) & ~problem.required)
     for parent, child in sorted(one_way, key=lambda arc: _weakness(tests, arc)):
         if graph.has_path(child, parent):
             graph.remove(parent, child)

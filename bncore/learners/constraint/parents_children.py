@@ -24,8 +24,8 @@ def hiton_pc(problem: Problem, **options: Unpack[IndependenceOptions]) -> Learne
 
 
 def _learn_from_neighbours(tests: PairTests, neighbours_of: Callable[..., np.ndarray]) -> Learned:
-    joined = tests.mutual(tests.sets(neighbours_of))
-    return direct_skeleton(tests, joined, tested_colliders(tests, unshielded_triples(joined), joined))
+    joined = tests.pools[:] = tests.mutual(tests.sets(neighbours_of))
+    return direct_skeleton(tests, joined, tested_colliders(tests, unshielded_triples(joined)))
 
 
 @kernel

@@ -7,7 +7,7 @@ import numpy as np
 from bncore._runtime.compiler import kernel
 from bncore.learners.constraint.node_lists import NOBODY, members
 from bncore.learners.constraint.orientation import direct_skeleton, tested_colliders, unshielded_triples
-from bncore.learners.constraint.separating_sets import Search, pool_of, try_subsets
+from bncore.learners.constraint.separating_sets import Search, next_item, pool_of, try_subsets
 from bncore.learners.constraint.skeleton import IndependenceOptions, PairTests
 from bncore.learners.problem import Learned, Problem
 
@@ -15,43 +15,42 @@ from bncore.learners.problem import Learned, Problem
 def pc(problem: Problem, **options: Unpack[IndependenceOptions]) -> Learned:
     """PC-stable: join every pair, then part those that ever larger sets of their neighbours separate."""
     tests = PairTests(problem, **options)
-    logs = tests.marginal.copy()
-    joined = tests.joinable & ~(logs > tests.log_alpha) | tests.fixed
+    joined = tests.joinable & ~(tests.marginal > tests.log_alpha) | tests.fixed
     pending = joined & ~tests.fixed
-    middles: dict[tuple[int, int], list[int]] = {}
+    separations: dict[tuple[int, int], tuple[float, list[int]]] = {}
     size = 0
     while pending.any():
         size += 1
-        neighbours = joined.copy()
+        tests.pools[:] = joined
         dependent = np.zeros_like(pending)
-        xs = np.flatnonzero(pending.any(axis=1))
-        for side in (1, -1):  # each pair tries the neighbours of its earlier end, and then those of its later
-            for found in tests.in_batches(_prune, xs, side, size, neighbours, pending, joined, dependent, logs):
-                middles.update(((x, y), given) for x, y, *given in found.tolist())
+        # At first many pairs part, and in name order their later ends learn of it in time. Then hubs matter more.
+        xs = np.arange(problem.n) if size == 1 else tests.largest_first(pending)
+        for found, logs in tests.run_round(_prune, len(xs), xs, size, pending, joined, dependent):
+            joined[found[:, 1], found[:, 0]] = False
+            for (x, y, *given), log_p in zip(found.tolist(), logs.tolist(), strict=True):
+                separations[x, y] = log_p, given
         pending = dependent & joined
     triples = unshielded_triples(joined)
     was_tested = tests.joinable[triples[:, 0], triples[:, 2]]
-    colliders = [(a, m, b) for a, m, b in triples[was_tested].tolist() if m not in middles.get((a, b), ())]
-    colliders.sort(key=lambda triple: logs[triple[0], triple[2]])
-    return direct_skeleton(tests, joined, colliders + tested_colliders(tests, triples[~was_tested], joined))
+    evidence = {}
+    for a, middle, b in triples[was_tested].tolist():
+        # Where both ends found a separating set, the earlier end's counts.
+        log_p, given = separations.get((a, b)) or separations.get((b, a)) or (tests.marginal[a, b], [])
+        if middle not in given:
+            evidence[a, middle, b] = log_p
+    tests.pools[:] = joined
+    untested = tested_colliders(tests, triples[~was_tested])
+    return direct_skeleton(tests, joined, [*sorted(evidence, key=evidence.__getitem__), *untested])
 
 
 @kernel
 def _prune(
-    search: Search,
-    xs: np.ndarray,
-    side: int,
-    size: int,
-    neighbours: np.ndarray,
-    pending: np.ndarray,
-    joined: np.ndarray,
-    dependent: np.ndarray,
-    logs: np.ndarray,
-) -> np.ndarray:
-    """Try each `size` of x's `neighbours` on its `pending` pairs with later (`side` 1) or earlier (−1) variables.
+    search: Search, xs: np.ndarray, size: int, pending: np.ndarray, joined: np.ndarray, dependent: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Try each `size` of x's pool on its `pending` pairs, but for those that an earlier end has already parted.
 
-    A pair that is separated leaves `joined`, and gets its log p-value in `logs` and a row in the result: its ends, and
-    then the separating set. One that had a verdict of dependence is marked in `dependent`.
+    A pair that is separated leaves x's row of `joined`. It gets a row in the result: x, y and then the separating set;
+    and its log p-value. One that had a verdict of dependence is marked in `dependent`.
     """
     n = len(joined)
     room = 0
@@ -59,23 +58,28 @@ def _prune(
         for y in range(n):
             room += pending[x, y]
     separated = np.empty((room, size + 2), np.int64)
+    logs = np.empty(room)
     separators = np.empty(n * size, np.int64)
-    is_asked = np.empty(n, np.bool_)
     count = 0
-    for x in xs:
-        for y in range(n):
-            is_asked[y] = (y - x) * side > 0 and pending[x, y] and joined[x, y]
-        ys = members(is_asked)
-        try_subsets(search, x, ys, pool_of(search, x, neighbours), size, NOBODY, separators)
+    while True:
+        item = next_item(search, len(xs))
+        if item == NOBODY:
+            return separated[:count], logs[:count]
+        x = xs[item]
+        ys = members(pending[x])
+        asked = 0
         for y in ys:
+            ys[asked] = y
+            asked += y > x or joined[y, x]
+        try_subsets(search, x, ys[:asked], pool_of(search, x), size, NOBODY, separators)
+        for y in ys[:asked]:
             if search.at_size[y] <= search.log_alpha:
                 dependent[x, y] = dependent[y, x] = True
             elif search.at_size[y] > search.log_alpha:
-                joined[x, y] = joined[y, x] = False
-                logs[min(x, y), max(x, y)] = search.at_size[y]
-                separated[count, 0] = min(x, y)
-                separated[count, 1] = max(x, y)
+                joined[x, y] = False
+                logs[count] = search.at_size[y]
+                separated[count, 0] = x
+                separated[count, 1] = y
                 for i in range(size):
                     separated[count, i + 2] = separators[y * size + i]
                 count += 1
-    return separated[:count]

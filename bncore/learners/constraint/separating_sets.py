@@ -8,6 +8,7 @@ import numpy as np
 
 from bncore._runtime.compiler import kernel, leaf
 from bncore._runtime.interfaces import Interface
+from bncore._runtime.simd import take_ticket
 from bncore._runtime.structs import Struct
 from bncore._runtime.threads import STOP
 from bncore.counts.cache import KEYS
@@ -35,7 +36,9 @@ class Search(Struct):
     joinable: np.ndarray  # pairs that may have an edge
     fixed: np.ndarray  # pairs that must
     marginal: np.ndarray  # every pair's test given nothing
+    pools: np.ndarray  # [variable, member]: sets that an earlier round found, from which to draw conditioning sets
     signal: np.ndarray
+    taken: np.ndarray  # [1]: how many of the round's items the threads have taken
     at_size: np.ndarray  # [variable]: what `try_subsets` found
     at_any_size: np.ndarray  # [variable]: what `try_all_subsets` found
     answers: np.ndarray  # the rest is scratch
@@ -50,7 +53,7 @@ class Search(Struct):
     def __init__(self, judge: Judge, **settings: object) -> None:
         self.judge = judge
         code, state = _VERDICTS.bind(give_verdicts, judge)
-        room = len(judge.marginal) + 2
+        room = len(judge.found.marginal) + 2
         floats = zip(("at_size", "at_any_size", "answers", "answer"), np.empty((4, room)), strict=True)
         lists = zip(("asked", "open", "picks", "given", "one", "pair"), np.empty((6, room), np.int64), strict=True)
         super().__init__(
@@ -58,7 +61,7 @@ class Search(Struct):
             judge_state=state,
             keys=KEYS,
             log_alpha=judge.log_alpha,
-            marginal=judge.marginal,
+            marginal=judge.found.marginal,
             **settings,
             **dict(floats),
             **dict(lists),
@@ -76,15 +79,23 @@ def _run_tests(search: Search, x: int, ys: np.ndarray, given: np.ndarray, answer
 
 
 @leaf
-def fill_marginal(search: Search, xs: np.ndarray) -> None:
-    """Test each of `xs` against every later variable."""
-    for x in xs:
+def next_item(search: Search, items: int) -> int:
+    """One of the round's so many items that no thread has taken, or NOBODY."""
+    item = take_ticket(np.int64(search.taken.ctypes.data))
+    return item if item < items and not search.signal[STOP] else int(NOBODY)
+
+
+@leaf
+def fill_marginal(search: Search) -> None:
+    """Test each variable against every later one, into the upper triangle of `marginal`."""
+    while True:
+        x = next_item(search, len(search.marginal))
+        if x == NOBODY:
+            break
         later = search.asked[: len(search.marginal) - x - 1]
         for j in range(len(later)):
             later[j] = x + 1 + j
         _run_tests(search, x, later, later[:0], search.marginal[x, x + 1 :])
-        for y in later:
-            search.marginal[y, x] = search.marginal[x, y]
 
 
 @leaf
@@ -254,15 +265,15 @@ def unseparated(search: Search, x: int, ys: np.ndarray, pool: np.ndarray, extra:
 
 
 @kernel
-def pool_of(search: Search, x: int, sets: np.ndarray) -> np.ndarray:
-    """Row x of `sets`. The safe rule's budget favours the front of a pool, so there the closest variables go first."""
-    nodes = members(sets[x])
+def pool_of(search: Search, x: int) -> np.ndarray:
+    """The pool of x. The safe rule's budget favours the front of a pool, so there the closest variables go first."""
+    nodes = members(search.pools[x])
     return ranked(nodes, search.marginal[x], 1.0) if search.safe else nodes
 
 
 @kernel
-def smaller_pool(search: Search, x: int, y: int, sets: np.ndarray, left_out: int) -> np.ndarray:
-    """The set of x or that of y, whichever is smaller without those two and `left_out`."""
-    of_x = minus(minus(pool_of(search, x, sets), y), left_out)
-    of_y = minus(minus(pool_of(search, y, sets), x), left_out)
+def smaller_pool(search: Search, x: int, y: int, left_out: int) -> np.ndarray:
+    """The pool of x or that of y, whichever is smaller without those two and `left_out`."""
+    of_x = minus(minus(pool_of(search, x), y), left_out)
+    of_y = minus(minus(pool_of(search, y), x), left_out)
     return of_x if len(of_x) < len(of_y) else of_y
