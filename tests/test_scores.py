@@ -67,7 +67,7 @@ def test_many_blocks_wide_codes_and_merged_rows(sizes):
 def test_a_wide_table_counted_row_by_row_agrees_with_numpy(seed, length, depth, is_one_panel):
     sizes = [1, 2, 3, 4, 5, 9, 130] * 4 + ([] if is_one_panel else [30, 70, 126] * 3)
     data = bn.Data(naive.random_frame(seed, length, sizes))
-    with mock.patch("bncore.counts.rows.has_vector_popcount", lambda: False):  # or bit sets would often be chosen
+    with mock.patch("bncore.counts.rows.has_vector_popcount", return_value=False):  # or bit sets would often win
         rows = rows_of(data)
     rows.add_panels()
     narrow = np.flatnonzero((data.sizes > 2) & (data.sizes < 10))
