@@ -12,8 +12,11 @@ from naive import random_frame
 from scipy import stats
 
 import bncore as bn
+from bncore.counts.rows import rows_of
 from bncore.independence import tester
 from bncore.independence.chi_squared_tail import log_chi_squared_tail
+from bncore.independence.degrees_of_freedom import occupied_degrees
+from bncore.independence.verdicts import MEAN_CEILING
 
 
 def slow_test(frame, x, y, z, test):
@@ -150,3 +153,18 @@ def test_moments_are_the_sum_of_each_stratums_own_though_margins_recur(seed, tes
     parts = [bn.independence_test(rows, x, y, test=test) for _, rows in frame.groupby(z, observed=True)]
     assert whole.null_mean == pytest.approx(sum(part.null_mean for part in parts), abs=1e-9)
     assert whole.null_sd**2 == pytest.approx(sum(part.null_sd**2 for part in parts), abs=1e-6)
+
+
+@given(st.integers(0, 10**6), st.sampled_from([2, 3, 4, 6, 12, 40, 400]))
+def test_no_margins_lift_the_null_mean_of_g2_above_the_ceiling_that_learners_trust(seed, rows):
+    rng = np.random.default_rng(seed)
+    even = [rng.permutation(rows) % states for states in rng.choice([2, 3, rows // 2, rows], 2)]  # the worst kind
+    for x, y in even, rng.integers(rng.integers(2, 9, (2, 1)), size=(2, rows)):
+        data = bn.Data(pd.DataFrame({"X": x, "Y": y, "Z": rng.integers(rng.integers(1, 4), size=rows)}))
+        scratch = tester.Tester(rows_of(data), "g2", "safe")
+        tester._run_test(scratch, 0, np.array([1]), np.array([2]))
+        degrees, ceiling = occupied_degrees(scratch.counter, scratch.by_stratum)
+        pearson, g2 = (bn.independence_test(data, "X", "Y", "Z", test=test) for test in ("x2", "g2"))
+        assert degrees == pearson.degrees
+        assert pearson.null_mean - 1e-6 <= ceiling <= pearson.null_mean + 0.02
+        assert g2.null_mean <= MEAN_CEILING * ceiling

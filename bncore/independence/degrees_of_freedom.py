@@ -18,6 +18,7 @@ from bncore.independence.margins import digest_totals, group_totals, in_whole_ro
 from bncore.independence.permutation_moments import g2_moments, pearson_moments
 
 GRAIN = 2.0**-24  # each stratum's moments are rounded to this, so that the order of the strata cannot change their sum
+EXCESS_STEPS = 256.0  # and likewise each one's mean beyond its degrees is rounded up, to one part in so many
 KNOWN_STRATA = 2048  # the margins of small strata recur from test to test, so so many are remembered
 
 
@@ -29,22 +30,21 @@ def nominal_degrees(rows: Rows, x: int, y: int, given: np.ndarray) -> float:
 
 
 @leaf
-def occupied_degrees(c: Counter, x_states: np.ndarray) -> tuple[float, float]:
-    """Σ (r − 1)(c − 1) over the strata, with r and c the states that occur in each; and the strata where X varies.
+def occupied_degrees(c: Counter, states: np.ndarray) -> tuple[float, float]:
+    """Σ (r − 1)(c − 1) over the strata, with r and c the states that occur in each; and a ceiling on χ²'s null mean.
 
-    The counter's table must have its margins. `x_states` is scratch, with a place for each stratum.
+    In a stratum of n rows that mean is n/(n − 1) times the degrees. The counter's table must have its margins.
+    `states` is scratch, [2, stratum].
     """
-    by_x = c.by_x
-    by_y = c.by_y
+    by_x, by_y, x_states, y_states = c.by_x, c.by_y, states[0], states[1]
     strata = np.uint64(c.strata)
-    degrees = varying = 0
     for stratum in range(strata):
-        x_states[stratum] = -np.int32(c.by_z[stratum] > 0)
+        x_states[stratum] = y_states[stratum] = -np.int32(c.by_z[stratum] > 0)
     if c.is_sparse:
         for slot in range(c.x_cells):
             x_states[c.x_stratum[slot]] += by_x[slot] > 0
         for slot in range(c.y_cells):
-            degrees += x_states[c.y_stratum[slot]] * (by_y[slot] > 0)
+            y_states[c.y_stratum[slot]] += by_y[slot] > 0
     else:
         x_size = np.uint64(c.rows.sizes[c.variables[c.depth - 1]])
         for stratum in range(strata):
@@ -52,11 +52,13 @@ def occupied_degrees(c: Counter, x_states: np.ndarray) -> tuple[float, float]:
                 x_states[stratum] += by_x[stratum * x_size + state] > 0
         for first in range(0, c.y_cells, c.strata):
             for stratum in range(strata):
-                degrees += x_states[stratum] * (by_y[np.uint64(first) + stratum] > 0)
+                y_states[stratum] += by_y[np.uint64(first) + stratum] > 0
+    degrees = excess = 0  # whole numbers, so that the order of the strata cannot matter
     for stratum in range(strata):
-        degrees -= x_states[stratum]
-        varying += x_states[stratum] > 0
-    return float(degrees), float(varying)
+        own = np.int64(x_states[stratum]) * y_states[stratum]
+        degrees += own
+        excess += np.int64(np.ceil(own / max(c.by_z[stratum] * c.rows.unit - 1, 1.0) * EXCESS_STEPS))
+    return float(degrees), degrees + excess / EXCESS_STEPS
 
 
 class NullDistribution(Struct):

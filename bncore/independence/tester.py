@@ -64,7 +64,7 @@ class Tester(Struct):
             safe=check_choice("sparse rule", sparse, SPARSE_RULES) == "safe",
             units=units,
             table=n_log_n_table(units),
-            by_stratum=np.empty_like(counter.by_z),
+            by_stratum=np.empty((2, len(counter.by_z)), np.int32),
             sums=own_words(4),
         )
 

@@ -32,9 +32,9 @@ PLAIN_PER_DEGREE = 2
 PLAIN_MARGIN = 30
 """G² above so much a nominal degree, plus the margin, is dependence by any rule: its moments are not worked out."""
 
-MEAN_CEILING = 1.4
+MEAN_CEILING = 1.4  # just over 2 log 2, which pairs of rows reach
 PLAIN_DEVIATIONS = 4
-"""Likewise once the table is counted: no stratum's G² has a mean above that ceiling times its degrees plus one."""
+"""Likewise once the table is counted: under the null, G²'s mean is at most that ceiling times χ²'s."""
 
 UNDERFLOW = -745.13
 """A p-value below this logarithm is 0 as a float. Under the classical rule all such are tied, as they are in R."""
@@ -214,8 +214,8 @@ def _plain_verdict(judge: Judge, statistic: float, degrees: float) -> float:
 def _calibrated_verdict(judge: Judge, statistic: float, x: int, y: int, is_conditional: bool) -> float:
     tester = judge.tester
     if not tester.pearson and statistic > PLAIN_MARGIN:
-        degrees, strata = occupied_degrees(tester.counter, tester.by_stratum)
-        ceiling = MEAN_CEILING * (degrees + strata)
+        degrees, pearson_mean = occupied_degrees(tester.counter, tester.by_stratum)
+        ceiling = MEAN_CEILING * pearson_mean
         if statistic > ceiling + PLAIN_DEVIATIONS * math.sqrt(2 * ceiling) + PLAIN_MARGIN:
             log_p = log_chi_squared_tail(statistic, degrees)
             if log_p <= judge.log_alpha:
