@@ -15,7 +15,9 @@ from unittest import mock
 import numba
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from cases import SIX, TESTING, chicago, random_network
+from pyarrow import csv
 
 import bncore as bn
 from bncore._runtime.simd import aligned_bytes, four_overlaps
@@ -50,13 +52,15 @@ def start_up() -> Measures:
     setup = "import bncore as bn, pandas as pd, numpy as np; bn.learn"
     setup += "; rows = pd.DataFrame(np.random.default_rng(0).integers(2, size=(5000, 30)))"
     for method in "auto", "hc", "pc":
-        with tempfile.TemporaryDirectory() as cache:
-            for when in "ever", "in a later process":
-                yield (
-                    f"first {method} {when}",
-                    fresh(setup, f"bn.learn(rows, {method!r})", NUMBA_CACHE_DIR=cache)[0],
-                    "s",
-                )
+        first_call = partial(fresh, setup, f"bn.learn(rows, {method!r})")
+        ever, later = [], []
+        for _ in range(3):
+            with tempfile.TemporaryDirectory() as cache:
+                ever.append(first_call(NUMBA_CACHE_DIR=cache)[0])
+                later.append(first_call(NUMBA_CACHE_DIR=cache)[0])
+        yield f"first {method} ever, best of three", min(ever), "s"
+        yield f"first {method} ever, worst of three", max(ever), "s"
+        yield f"first {method} in a later process, best of three", min(later), "s"
 
 
 def growth() -> Measures:
@@ -133,6 +137,8 @@ def memory() -> Measures:
         yield "read and learn from a synthetic 22-column CSV of 8 million rows", taken[10], "s"
         yield "the same, over 800,000 rows", taken[10] / taken[1], "times"
         yield "the same, peak memory", peak, "GB"
+        code = f"bn.read_table({str(path)!r}, columns={[name for name in SIX if name != 'Part'] + ['Date']})"
+        yield "read_table on six of its columns, peak memory", fresh("import bncore as bn", code)[1], "GB"
 
 
 def _portal_export(path: Path, copies: int) -> Path:
@@ -151,7 +157,8 @@ def _portal_export(path: Path, copies: int) -> Path:
         front = pd.DataFrame({"ID": number, "Case Number": "HZ" + pd.Series(number).astype(str), "Date": dates})
         back = {"X Coordinate": 1154907, "Y Coordinate": 1893681, "Year": 2001 + 2 * copy, "Updated On": dates}
         export = front.join(rows).assign(**back, Latitude=north, Longitude=west, Location=place)
-        export.to_csv(path, index=False, header=not copy, mode="a" if copy else "w")
+        with path.open("ab" if copy else "wb") as file:
+            csv.write_csv(pa.Table.from_pandas(export), file, csv.WriteOptions(include_header=not copy))
     return path
 
 

@@ -99,7 +99,7 @@ def independence_test(
 def _run_test(tester: Tester, x: int, y: np.ndarray, given: np.ndarray) -> tuple[float, float]:
     """The statistic and the degrees of freedom."""
     begin(tester.counter, given, x, y)
-    statistic = count_statistic(tester, np.int64(0))
+    statistic = count_statistic(tester, np.int64(0), False)
     if tester.safe:
         return statistic, occupied_degrees(tester.counter, tester.by_stratum)[0]
     return statistic, nominal_degrees(tester.counter.rows, x, y[0], given)
@@ -119,14 +119,15 @@ def _null_moments(tester: Tester) -> list[float]:
 
 
 @leaf
-def count_statistic(tester: Tester, j: int) -> float:
-    """Count the counter's `j`-th table, and give its statistic."""
+def count_statistic(tester: Tester, j: int, has_sums: bool) -> float:
+    """Count the counter's `j`-th table, and give its statistic. The tester may already have its `sums`."""
     c = tester.counter
     tabulate(c, j)
     add_margins(c)
     if tester.pearson:
         return pearson_chi_squared(c, tester.units) * c.rows.unit
-    entropy_sums(c, tester.table, tester.units, tester.sums)
+    if not has_sums:
+        entropy_sums(c, tester.table, tester.units, tester.sums)
     return g2(tester.sums, tester.units) * c.rows.unit
 
 

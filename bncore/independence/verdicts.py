@@ -10,7 +10,7 @@ import numpy as np
 
 from bncore._runtime.compiler import leaf
 from bncore._runtime.structs import Struct
-from bncore.counts.cache import KEYS, MISSING, MIXER, new_cache, recall, remember, set_key
+from bncore.counts.cache import KEYS, MISSING, MIXER, new_cache, recall, remember, remember_float, set_key
 from bncore.counts.contingency import begin
 from bncore.independence.chi_squared_tail import log_chi_squared_tail
 from bncore.independence.degrees_of_freedom import nominal_degrees, occupied_degrees
@@ -20,6 +20,8 @@ from bncore.independence.tester import Tester, calibrated_log_p, count_statistic
 NO_POWER = math.copysign(math.nan, 1)
 DETERMINED = math.copysign(math.nan, -1)
 """The two reasons for no verdict: both are NaN, and their sign tells them apart."""
+
+NO_HELP, SUMS, VERDICT = range(3)
 
 ROWS_PER_DEGREE = 5
 """Given two variables, a table needs so many rows for each nominal degree; and twice as many for each further one,
@@ -85,11 +87,10 @@ class Judge(Struct):
 
 @leaf
 def give_verdicts(judge: Judge, x: int, ys: np.ndarray, given: np.ndarray, verdicts: np.ndarray) -> int:
-    """Test `x` against each of `ys`, given the same variables, and return how many tables had to be counted."""
+    """Test `x` against each of `ys`, given the same variables, and return how many missed the cache."""
     tester = judge.tester
     rows = tester.counter.rows
     keys = judge.found.keys
-    cache = judge.found.cache
     wanted = judge.wanted[0]
     places = judge.wanted[1]
     key = MIXER * keys[x]  # so that the ends are not taken for given variables. It is a sum, as copies would cancel
@@ -113,14 +114,8 @@ def give_verdicts(judge: Judge, x: int, ys: np.ndarray, given: np.ndarray, verdi
             if not tester.safe and _is_foregone(tester, x, y, degrees):
                 verdicts[j] = 0.0
                 continue
-            known = recall(cache, key + MIXER * keys[y])
-            if known != MISSING:
-                verdicts[j] = np.int64(known).view(np.float64)
+            if _recall_verdict(judge, key, given_key, x, y, degrees, verdicts[j:]) == VERDICT:
                 continue
-            if not tester.pearson and keys[x] != keys[y] and _recall_sums(judge, given_key, x, y):
-                verdicts[j] = _plain_verdict(judge, g2(tester.sums, tester.units) * rows.unit, degrees)
-                if not math.isnan(verdicts[j]):
-                    continue
         wanted[missed] = y
         places[missed] = j
         missed += 1
@@ -128,18 +123,40 @@ def give_verdicts(judge: Judge, x: int, ys: np.ndarray, given: np.ndarray, verdi
         begin(tester.counter, needed, x, wanted[:missed])
     first_new = Z
     for i in range(missed):
-        y = wanted[i]
-        statistic = count_statistic(tester, i)
-        verdict = _plain_verdict(judge, statistic, nominal_degrees(rows, x, y, given))
+        y, degrees, known = wanted[i], nominal_degrees(rows, x, wanted[i], given), NO_HELP
+        if len(given):  # an earlier table of this batch, or another thread, may since have helped
+            known = _recall_verdict(judge, key, given_key, x, y, degrees, verdicts[places[i] :])
+            if known == VERDICT:
+                continue
+        statistic = count_statistic(tester, i, known == SUMS)
+        verdict = _plain_verdict(judge, statistic, degrees)
         if math.isnan(verdict):
             verdict = _calibrated_verdict(judge, statistic, x, y, len(given) > 0)
         verdicts[places[i]] = verdict
         if len(given):
-            remember(cache, key + MIXER * keys[y], np.float64(verdict + 0.0).view(np.int64))  # −0.0 is MISSING
-        if not tester.pearson and keys[x] != keys[y] and (len(given) or verdict <= judge.log_alpha):
+            remember_float(judge.found.cache, key + MIXER * keys[y], verdict)
+        if known != SUMS and not tester.pearson and keys[x] != keys[y] and (len(given) or verdict <= judge.log_alpha):
             _remember_sums(judge, given_key, x, y, first_new)
             first_new = YZ  # the sums without Y are the same for all
     return missed
+
+
+@leaf
+def _recall_verdict(judge: Judge, key: int, given_key: int, x: int, y: int, degrees: float, verdict: np.ndarray) -> int:
+    """What earlier tests give of this one: the VERDICT, which goes to `verdict[0]`; the tester's SUMS; or NO_HELP."""
+    tester, keys = judge.tester, judge.found.keys
+    known = recall(judge.found.cache, key + MIXER * keys[y])
+    if known != MISSING:
+        verdict[0] = np.int64(known).view(np.float64)
+        return VERDICT
+    if tester.pearson or keys[x] == keys[y]:
+        return NO_HELP
+    for which in range(XYZ, -1, -1):
+        tester.sums[which] = known = recall(judge.found.cache, _sum_key(keys, given_key, x, y, which))
+        if known == MISSING:
+            return NO_HELP
+    verdict[0] = _plain_verdict(judge, g2(tester.sums, tester.units) * tester.counter.rows.unit, degrees)
+    return SUMS if math.isnan(verdict[0]) else VERDICT
 
 
 @leaf
@@ -173,16 +190,6 @@ def _is_foregone(tester: Tester, x: int, y: int, degrees: float) -> bool:
 @leaf
 def _sum_key(keys: np.ndarray, given_key: int, x: int, y: int, which: int) -> int:
     return given_key ^ (keys[x] if which & 1 else 0) ^ (keys[y] if which & 2 else 0)
-
-
-@leaf
-def _recall_sums(judge: Judge, given_key: int, x: int, y: int) -> bool:
-    """Fill the tester's `sums` from earlier tests on the same sets of variables, if all four are known."""
-    for which in range(XYZ, -1, -1):
-        judge.tester.sums[which] = known = recall(judge.found.cache, _sum_key(judge.found.keys, given_key, x, y, which))
-        if known == MISSING:
-            return False
-    return True
 
 
 @leaf

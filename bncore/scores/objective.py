@@ -84,7 +84,7 @@ def score(dag: DAG, table: Table, score: str | FamilyScore = "bic", *, iss: floa
 
 def total_score(rows: Rows, objective: Objective, families: Iterable[tuple[int, list[int]]]) -> float:
     """The sum of the scores of these (child, parents) families."""
-    listed = list(families)
+    listed = sorted(families, key=lambda family: -len(family[1]))  # no thread should start a long one last
     members = np.array([node for child, parents in listed for node in (*parents, child)], np.int64)
     starts = np.array(list(accumulate((len(parents) + 1 for _, parents in listed), initial=0)))
     sizes = rows.sizes.tolist()
