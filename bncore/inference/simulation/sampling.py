@@ -17,7 +17,7 @@ BLOCK = 512
 DRAWS_PER_TASK = 500_000  # about a millisecond
 FEW_STATES = 4  # up to so many, comparing with every threshold is quicker than a search
 DRAW_BITS = 31  # a draw is a whole number below 2 ** 31, so that a probability of 1 fits in 32 bits too
-ROWS, DRAWS = -2, -1  # the two scratch rows of a block
+ROWS, DRAWS, BOUNDS = -3, -2, -1  # the scratch rows of a block
 
 
 def sample(
@@ -54,8 +54,8 @@ def new_streams(layout: Layout, seed: int | None) -> np.ndarray:
 
 
 def new_block(nodes: int) -> np.ndarray:
-    """Room for each node's states in a block of samples, and then ROWS and DRAWS."""
-    return np.empty((nodes + 2, BLOCK), np.uint32)
+    """Room for each node's states in a block of samples, and then ROWS, DRAWS and BOUNDS."""
+    return np.empty((nodes + 3, BLOCK), np.uint32)
 
 
 def divide_rows(rows: int, nodes: int) -> list[tuple[int, int]]:
@@ -126,9 +126,11 @@ def draw(
         states[r] = rows[r]
     while size > 1:  # a binary search among the row's cells, without branches, for all the samples in step
         half = np.uint32(size // 2)
-        bounds = thresholds[size // 2 - 1 :]
+        middles, bounds = thresholds[size // 2 - 1 :], block[BOUNDS]
         for r in range(count):
-            states[r] += np.uint32(half * np.uint32(bounds[states[r]] <= draws[r]))
+            bounds[r] = middles[states[r]]
+        for r in range(count):  # a loop of its own is vectorised, where one loop would branch on some processors
+            states[r] += np.uint32(half * np.uint32(bounds[r] <= draws[r]))
         size -= size // 2
     for r in range(count):
         states[r] -= rows[r]
