@@ -57,7 +57,7 @@ def occupied_degrees(c: Counter, states: np.ndarray) -> tuple[float, float]:
     for stratum in range(strata):
         own = np.int64(x_states[stratum]) * y_states[stratum]
         degrees += own
-        excess += np.int64(np.ceil(own / max(c.by_z[stratum] * c.rows.unit - 1, 1.0) * EXCESS_STEPS))
+        excess += int(np.ceil(own / max(c.by_z[stratum] * c.rows.unit - 1, 1.0) * EXCESS_STEPS))
     return float(degrees), degrees + excess / EXCESS_STEPS
 
 

@@ -2,11 +2,14 @@
 
 import numpy as np
 
+from bncore._runtime.arrays import argmax
+from bncore._runtime.compiler import leaf
 from bncore._runtime.threads import Lane, in_lanes
 from bncore.learners.problem import Learned, Problem
 from bncore.scores import family_score, score_additions
 
 BARRED = -(2**62)
+NONE = -1
 HEAVY_WORK = 4_000_000  # about nanoseconds, above which threads pay
 
 
@@ -38,32 +41,64 @@ def spanning_tree(information: np.ndarray, allowed: np.ndarray, required: np.nda
     offers = np.empty((n, n + 1), np.int64)  # [child, parent]; whole numbers, so that equal trees tie exactly
     offers[:, :n], offers[:, n] = np.where(usable, np.rint(information * 1e12), BARRED).T, BARRED * bound
     origin = np.arange(offers.size).reshape(offers.shape)  # the first-given arc that each offer stands for
-    members = {node: [node] for node in range(n)}
-    rooted, chosen = {n}, []
-    for start in range(n):
-        path = [start] if start in members else []
-        while path and path[-1] not in rooted:
-            child = path[-1]
-            parent = int(offers[child].argmax())
-            chosen.append((members[child], *divmod(int(origin[child, parent]), n + 1)))
-            offers[child] -= offers[child, parent] * (offers[child] > BARRED)  # from now on, the cost of changing
-            if parent in path:
-                cycle, path = path[path.index(parent) :], path[: path.index(parent)]
-                for other in cycle[1:]:
-                    members[parent] = members[parent] + members.pop(other)
-                    for weights, arcs in ((offers, origin), (offers.T, origin.T)):
-                        np.copyto(arcs[parent], arcs[other], where=weights[other] > weights[parent])
-                        np.maximum(weights[parent], weights[other], out=weights[parent])
-                        weights[other] = BARRED
-                offers[parent, parent] = BARRED
-            path.append(parent)
-        rooted.update(path)
-    tree, entered = np.zeros((n + 1, n), bool), set[int]()
-    for group, child, parent in reversed(chosen):
-        if entered.isdisjoint(group):
-            entered.add(child)
+    chosen, within = np.full((2, 2 * n), NONE)
+    _choose_arcs(offers, origin, np.arange(n + 1), np.empty(n + 1, np.int64), chosen, within)
+    # A cycle keeps its arcs, but for the one into the member at which a later arc enters it.
+    tree, entered, outer = np.zeros((n + 1, n), bool), {NONE}, within.tolist()
+    for group, arc in reversed(list(enumerate(chosen.tolist()))):
+        if arc != NONE and group not in entered:
+            child, parent = divmod(arc, n + 1)
             tree[parent, child] = True
+            while child not in entered:
+                entered.add(child)
+                child = outer[child]
     return tree[:n]
+
+
+@leaf
+def _choose_arcs(
+    offers: np.ndarray, origin: np.ndarray, group: np.ndarray, path: np.ndarray, chosen: np.ndarray, within: np.ndarray
+) -> None:
+    """Fill in each group's `chosen` arc, and the group that it lies `within`. Groups are nodes, and then cycles.
+
+    `group` says which one each row of `offers` stands for, or NONE once the row is merged or has a way to the root.
+    """
+    groups = len(offers)
+    group[groups] = NONE
+    for start in range(len(offers)):
+        path[0], last = start, 0
+        while group[path[last]] != NONE:
+            child = path[last]
+            parent = argmax(offers[child])
+            chosen[group[child]], best = origin[child, parent], offers[child, parent]
+            for other in range(len(group)):  # from now on, the cost of changing
+                offers[child, other] -= best * (offers[child, other] > BARRED)
+            first = 0
+            while first <= last and path[first] != parent:
+                first += 1
+            if first <= last:
+                for other in path[first : last + 1]:
+                    within[group[other]], group[other] = groups, NONE
+                    if other != parent:
+                        _merge(offers, origin, parent, other)
+                group[parent], offers[parent, parent] = groups, BARRED
+                groups += 1
+            path[first], last = parent, first
+        for node in path[:last]:
+            group[node] = NONE
+
+
+@leaf
+def _merge(offers: np.ndarray, origin: np.ndarray, kept: int, gone: int) -> None:
+    """Give one node the better of its own and another's offers, in and out, and bar the other's."""
+    for parent in range(offers.shape[1]):
+        if offers[gone, parent] > offers[kept, parent]:
+            offers[kept, parent], origin[kept, parent] = offers[gone, parent], origin[gone, parent]
+        offers[gone, parent] = BARRED
+    for child in range(len(offers)):
+        if offers[child, gone] > offers[child, kept]:
+            offers[child, kept], origin[child, kept] = offers[child, gone], origin[child, gone]
+        offers[child, gone] = BARRED
 
 
 def chow_liu(problem: Problem) -> Learned:
