@@ -5,8 +5,8 @@
     add_margins(counter)        # the other margins too
 
 Each table is counted the cheapest way: `by_state` when it is small, `by_row` when there are many, by a histogram when
-it fits in memory, and else by sorting the rows, so that only observed configurations exist. Cells may be zero. A dense
-table is laid out [y, z, x]; a sparse one has slots that link its cells to their margins.
+it fits in memory, and else `by_sorting` the rows, so that only observed configurations exist. Cells may be zero. A
+dense table is laid out [y, z, x]; a sparse one has slots that link its cells to their margins.
 """
 
 import math
@@ -16,11 +16,12 @@ import numpy as np
 from bncore._runtime.compiler import kernel, leaf
 from bncore._runtime.structs import Struct
 from bncore.counts.by_row import MOST_CELLS, MOST_COUNTS, CellLists, cost_by_row, count_by_row, counts_per_cell
+from bncore.counts.by_sorting import count_by_sorting, sort_rows
 from bncore.counts.by_state import SPLIT_COST, CellSets, count_by_state
 from bncore.counts.cache import MISSING, sum_n_log_n
 from bncore.counts.histograms import Scratch, fill_keys
 from bncore.counts.packing import PANEL
-from bncore.counts.rows import Rows
+from bncore.counts.rows import Rows, configurations
 from bncore.counts.shared_histograms import SharedHistogram, share_of_histogram, table_by_histogram
 from bncore.counts.spares import keep_after, take_spare
 
@@ -111,15 +112,6 @@ class Counter(Struct):
 
 
 @leaf
-def configurations(rows: Rows, variables: np.ndarray) -> float:
-    """The product of these variables' sizes; a float, because it can pass any integer."""
-    product = 1.0
-    for variable in variables:
-        product *= rows.sizes[variable]
-    return product
-
-
-@leaf
 def counting_cost(rows: Rows, cells: float) -> int:
     """About how many nanoseconds a table of so many cells takes, reckoned alike on every machine and layout of rows.
 
@@ -180,7 +172,7 @@ def tabulate(counter: Counter, j: int) -> None:
     y = counter.variables[depth] = counter.ys[j]
     product = configurations(rows, counter.variables[: depth + 1])
     if product > len(joint):
-        _count_by_sorting(counter, y)
+        count_by_sorting(counter, y)
         return
     cells, x_size, y_size = int(product), rows.sizes[counter.variables[depth - 1]], rows.sizes[y]
     start = counter.batch_start[j]
@@ -288,97 +280,6 @@ def add_margins(c: Counter) -> np.uint64:
     return np.uint64(x_size)
 
 
-@leaf
-def _first_of_last_few(rows: Rows, variables: np.ndarray, most: int) -> int:
-    """Where the longest tail of `variables` starts that has at `most` so many configurations. It has one at least."""
-    first = len(variables) - 1
-    while first > 0 and configurations(rows, variables[first - 1 :]) <= most:
-        first -= 1
-    return first
-
-
-@leaf
-def _sort_rows(counter: Counter, variables: np.ndarray) -> None:
-    """Radix-sort the rows by `variables`, and number the runs that agree on all but the last, and on all.
-
-    A digit of the sort is as many variables as the buckets allow.
-    """
-    rows, keys, x_state = counter.rows, counter.keys, counter.x_state
-    order, spare, stratum, cell = counter.order[0], counter.order[1], counter.order[2], counter.order[3]
-    for i in range(len(keys)):
-        order[i], stratum[i] = i, 0
-    end = len(variables)
-    while end:
-        first = _first_of_last_few(rows, variables[:end], len(counter.buckets) - 1)
-        fill_keys(rows, variables[first:end], 0, keys, 1)
-        starts = counter.buckets[: int(configurations(rows, variables[first:end])) + 1]
-        for i in range(len(starts)):
-            starts[i] = 0
-        for key in keys:
-            starts[key + 1] += 1
-        for i in range(1, len(starts)):
-            starts[i] += starts[i - 1]
-        for row in order:
-            key = keys[row]
-            spare[starts[key]] = row
-            starts[key] += 1
-        for i in range(len(keys)):
-            order[i] = spare[i]
-        end = first
-    end = len(variables) - 1
-    while end:
-        first = _first_of_last_few(rows, variables[:end], 2**32)
-        fill_keys(rows, variables[first:end], 0, keys, 1)
-        for i in range(1, len(keys)):
-            stratum[i] |= keys[order[i]] != keys[order[i - 1]]
-        end = first
-    fill_keys(rows, variables[-1:], 0, keys, 1)
-    strata = cells = np.uint64(0)
-    last = keys[order[0]]
-    for i in range(len(keys)):
-        state = keys[order[i]]
-        strata += stratum[i]
-        cells += np.uint64(stratum[i] | (state != last))
-        stratum[i], cell[i], x_state[cells] = strata, cells, state
-        last = state
-
-
-@leaf
-def _count_by_sorting(counter: Counter, y: int) -> None:
-    """Walk the rows in order of Z and X, opening a cell whenever a state of Y is new to its run."""
-    rows, depth, keys = counter.rows, counter.depth, counter.keys
-    if not counter.is_sorted:
-        _sort_rows(counter, counter.variables[:depth])
-        counter.is_sorted = 1
-    fill_keys(rows, counter.variables[depth : depth + 1], 0, keys, 1)
-    order, strata, runs, weights = counter.order[0], counter.order[2], counter.order[3], rows.weights
-    joint, by_x, by_y, by_z = counter.joint, counter.by_x, counter.by_y, counter.by_z
-    x_slot, y_slot, x_stratum, y_stratum = counter.x_slot, counter.y_slot, counter.x_stratum, counter.y_stratum
-    cell_of, slot_of = counter.marks[0], counter.marks[1]
-    for state in range(rows.sizes[y]):
-        cell_of[state] = slot_of[state] = -1
-    cells = slots = first_cell = first_slot = 0
-    for i in range(len(keys)):
-        state, stratum, run = keys[order[i]], strata[i], runs[i]
-        if i == 0 or run != runs[i - 1]:
-            by_x[run], x_stratum[run], first_cell = 0, stratum, cells
-            if i == 0 or stratum != strata[i - 1]:
-                by_z[stratum], first_slot = 0, slots
-        if cell_of[state] < first_cell:
-            if slot_of[state] < first_slot:
-                slot_of[state], by_y[slots], y_stratum[slots] = slots, 0, stratum
-                slots += 1
-            cell_of[state], joint[cells], x_slot[cells], y_slot[cells] = cells, 0, run, slot_of[state]
-            cells += 1
-        joint[cell_of[state]] += weights[order[i]] if len(weights) else 1
-    for cell in range(cells):
-        by_x[x_slot[cell]] += joint[cell]
-        by_y[y_slot[cell]] += joint[cell]
-        by_z[x_stratum[x_slot[cell]]] += joint[cell]
-    counter.cells, counter.y_cells, counter.is_sparse = cells, slots, 1
-    counter.x_cells, counter.strata = runs[-1] + 1, strata[-1] + 1
-
-
 @kernel
 def family_cells(counter: Counter, family: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Number each stored row by its parents' configuration and by its family's; the child is last in `family`."""
@@ -388,7 +289,7 @@ def family_cells(counter: Counter, family: np.ndarray) -> tuple[np.ndarray, np.n
         fill_keys(rows, family[:-1], 0, strata, 1)
         fill_keys(rows, family, 0, cells, 1)
     else:
-        _sort_rows(counter, family)
+        sort_rows(counter, family)
         for i, row in enumerate(counter.order[0]):
             strata[row], cells[row] = counter.order[2, i], counter.order[3, i]
     return strata, cells

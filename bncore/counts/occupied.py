@@ -7,7 +7,8 @@ import numpy as np
 
 from bncore._runtime.compiler import leaf
 from bncore._runtime.structs import Struct
-from bncore.counts.contingency import Counter, configurations, tabulate
+from bncore.counts.contingency import Counter, tabulate
+from bncore.counts.rows import configurations
 
 
 class Occupied(Struct):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bncore._runtime.compiler import has_vector_popcount
+from bncore._runtime.compiler import has_vector_popcount, leaf
 from bncore._runtime.simd import GROUP, MOST_GROUPS, VECTOR_BYTES, aligned_bytes
 from bncore._runtime.structs import Struct, address
 from bncore._runtime.threads import in_lanes
@@ -150,6 +150,15 @@ class Rows(Struct):
         else:
             stored.counts = self.weights.astype(np.int64)
         return stored.take(np.flatnonzero(self.weights))
+
+
+@leaf
+def configurations(rows: Rows, variables: np.ndarray) -> float:
+    """The product of these variables' sizes; a float, because it can pass any integer."""
+    product = 1.0
+    for variable in variables:
+        product *= rows.sizes[variable]
+    return product
 
 
 class BlankCells(ValueError):

@@ -11,8 +11,8 @@ from bncore._runtime.compiler import leaf
 from bncore._runtime.structs import Struct
 from bncore._runtime.vectors import WIDTH
 from bncore.counts.cache import MIXER
-from bncore.counts.contingency import Counter, configurations
-from bncore.counts.rows import Rows
+from bncore.counts.contingency import Counter
+from bncore.counts.rows import Rows, configurations
 from bncore.independence.chi_squared_tail import log_chi_squared_tail
 from bncore.independence.margins import digest_totals, group_totals, in_whole_rows, states_and_rows
 from bncore.independence.permutation_moments import g2_moments, pearson_moments

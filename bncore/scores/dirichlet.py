@@ -9,8 +9,8 @@ import numpy as np
 
 from bncore._runtime.compiler import leaf
 from bncore.counts.cache import log_factorial_table, set_key, units_per_nat
-from bncore.counts.contingency import configurations, tabulate
-from bncore.counts.rows import Rows
+from bncore.counts.contingency import tabulate
+from bncore.counts.rows import Rows, configurations
 from bncore.scores.terms import Terms, add_known_terms, add_new_terms
 
 K2, BDEU, BDS = range(3)

@@ -7,8 +7,8 @@ import numpy as np
 
 from bncore._runtime.compiler import leaf
 from bncore.counts.cache import n_log_n_table, set_key, units_per_nat
-from bncore.counts.contingency import configurations, sums_of_n_log_n
-from bncore.counts.rows import Rows, count_rows
+from bncore.counts.contingency import sums_of_n_log_n
+from bncore.counts.rows import Rows, configurations, count_rows
 from bncore.scores.terms import Terms, add_known_terms, add_new_terms
 
 MIT_CONFIDENCE = 0.999

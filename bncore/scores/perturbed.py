@@ -14,8 +14,7 @@ import numpy as np
 from bncore._runtime.compiler import leaf
 from bncore._runtime.random_numbers import uniform_at
 from bncore._runtime.structs import Struct
-from bncore.counts.contingency import configurations
-from bncore.counts.rows import NOTHING, Rows
+from bncore.counts.rows import NOTHING, Rows, configurations
 from bncore.scores.scorer import Scorer, score_additions
 
 EMPTINESS_CHARGE = 4.0  # nats for each factor of e

@@ -10,8 +10,8 @@ import numpy as np
 from bncore._runtime.compiler import leaf
 from bncore._runtime.structs import Struct
 from bncore.counts.cache import KEYS, MISSING, RECALL_COST, recall, remember, units_per_nat
-from bncore.counts.contingency import Counter, begin, configurations, counting_cost
-from bncore.counts.rows import Rows
+from bncore.counts.contingency import Counter, begin, counting_cost
+from bncore.counts.rows import Rows, configurations
 
 
 class Terms(Struct):
