@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bncore._runtime.checks import check_choice, check_count, check_known
-from bncore._runtime.frames import plain_series, text_index
+from bncore._runtime.frames import no_collection, plain_series, text_index
 from bncore._runtime.limits import MAX_ROWS
 from bncore.data import BLANK, Table
 from bncore.graph import DAG
@@ -205,10 +205,11 @@ class Network(Predictor):
         if answers.log_evidence[0] == -np.inf:
             raise _impossible(evidence)
         found, start = {}, 0
-        for node in nodes:
-            labels = self.states[node].view()
-            found[node] = posterior.as_posterior(answers.posteriors[start : start + len(labels), 0], labels, node)
-            start += len(labels)
+        with no_collection():
+            for node in nodes:
+                labels = self.states[node].view()
+                found[node] = posterior.as_posterior(answers.posteriors[start : start + len(labels), 0], labels, node)
+                start += len(labels)
         return found
 
     def log_probability(self, evidence: Findings) -> float:

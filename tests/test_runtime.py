@@ -1,8 +1,10 @@
 """All that leans on the internals of numba, LLVM or pandas."""
 
+import gc
 import os
 import subprocess
 import sys
+from contextlib import suppress
 
 import cloudpickle
 import numba
@@ -15,7 +17,7 @@ import bncore as bn
 from bncore._runtime import vectors
 from bncore._runtime.arrays import TILE, mirror, transposed
 from bncore._runtime.compiler import kernel, leaf
-from bncore._runtime.frames import categorical_frame, column_arrays, labels_of, plain_series
+from bncore._runtime.frames import categorical_frame, column_arrays, labels_of, no_collection, plain_series
 from bncore._runtime.interfaces import Callback, Interface, call_back
 from bncore._runtime.random_numbers import splitmix64
 from bncore._runtime.simd import (
@@ -281,3 +283,15 @@ def test_short_cuts_through_pandas_equal_the_long_way():
         assert address(array) == array.ctypes.data
     index = pd.Index(["x", "y"])
     pd.testing.assert_series_equal(plain_series(np.ones(2), index, "p"), pd.Series(np.ones(2), index, name="p"))
+
+
+@pytest.mark.parametrize("was_on", [True, False])
+def test_the_garbage_collector_is_left_as_it_was_found(was_on):
+    try:
+        gc.enable() if was_on else gc.disable()
+        with suppress(KeyboardInterrupt), no_collection():
+            assert not gc.isenabled()
+            raise KeyboardInterrupt
+        assert gc.isenabled() == was_on
+    finally:
+        gc.enable()

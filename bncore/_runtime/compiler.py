@@ -1,8 +1,6 @@
 """The two decorators that make a function a kernel."""
 
-import gc
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -15,6 +13,7 @@ from numba.core.typing.templates import make_concrete_template
 
 from bncore._runtime.codegen import kernel_cache
 from bncore._runtime.codegen.translation import Body, Entry, translate, wrap
+from bncore._runtime.frames import no_collection
 from bncore._runtime.notices import notice_stream
 
 numba: Any = import_module("numba")  # its type stubs lack what is used here
@@ -84,7 +83,7 @@ class Kernel(CPUDispatcher):
         if made is None:
             if self.py_func.__module__.startswith("bncore."):
                 _tell_why_it_is_slow()
-            with _no_collection():
+            with no_collection():  # numba makes millions of small objects
                 made = make()
             kernel_cache.save_later(path, made)
         return made
@@ -96,18 +95,6 @@ def _python_function(entry: Entry) -> Any:
     context.codegen().set_env(context.get_env_name(descriptor), entry.environment)
     name = descriptor.qualname.rpartition(".")[2]
     return numba._dynfunc.make_function(descriptor.lookup_module(), name, "", address, entry.environment, ())
-
-
-@contextmanager
-def _no_collection() -> Iterator[None]:
-    """numba makes millions of small objects, and each full search for garbage would also pass all of pandas'."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 @cache

@@ -1,6 +1,8 @@
 """Short cuts through pandas' internals. The ordinary ways take longer than a small search or sample."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+import gc
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,19 @@ from pandas.core.internals.blocks import ExtensionBlock, NumpyBlock
 
 _NO_TEXT: Any = pd.array([], "str")
 _TEXT = pa.large_string()
+
+
+@contextmanager
+def no_collection() -> Iterator[None]:
+    """For making very many objects that will live on. Each full search for garbage would also pass all of pandas'."""
+    if not gc.isenabled():  # whoever turned it off, perhaps in another thread, will turn it on
+        yield
+        return
+    try:
+        gc.disable()
+        yield
+    finally:
+        gc.enable()
 
 
 def column_arrays(frame: pd.DataFrame, places: list[int] | None = None) -> list[Any]:
