@@ -67,8 +67,9 @@ def climb_from(
     """Run one search from the graph `start`. Where that is long enough, other threads score families ahead of it."""
     work = problem.n * problem.table_cost
     is_long = work * problem.n > STRIDE
-    lanes = lane_count(work * problem.n > HEAVY_WORK and problem.objective.function is None)
-    climbing_lanes = lanes if cost_among_many(problem.rows) > HANDOVER_COST else 1
+    cost = cost_among_many(problem.rows)
+    lanes = lane_count((is_long or problem.n**2 * cost > HEAVY_WORK) and problem.objective.function is None)
+    climbing_lanes = lanes if cost > HANDOVER_COST else 1
     climb, signal = Climb(rules, start, tabu, patience, lanes), new_signal()
     scorer, scouts = problem.scorer(cache), dict[int, Scout]()
     scores = np.empty(min(1 + STRIDE // work, 4096))
