@@ -2,9 +2,11 @@
 
 import gc
 import os
+import re
 import subprocess
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import cloudpickle
 import numba
@@ -16,6 +18,7 @@ from numpy.testing import assert_allclose
 import bncore as bn
 from bncore._runtime import vectors
 from bncore._runtime.arrays import TILE, mirror, transposed
+from bncore._runtime.codegen import kernel_cache
 from bncore._runtime.compiler import kernel, leaf
 from bncore._runtime.frames import categorical_frame, column_arrays, labels_of, no_collection, plain_series
 from bncore._runtime.interfaces import Callback, Interface, call_back
@@ -39,6 +42,7 @@ from bncore.counts.rows import NOTHING, rows_of
 
 CALLER = """
 from bncore._runtime import compiler
+from bncore._runtime.codegen import kernel_cache
 from bncore._runtime.compiler import kernel
 from package import callee
 
@@ -80,6 +84,7 @@ def test_an_edit_reaches_a_caller_in_another_file_and_a_bad_cache_does_no_harm(t
 LARGE_CALLEE = """
 import sys
 from bncore._runtime.codegen import translation
+from bncore._runtime.codegen import kernel_cache
 from bncore._runtime.compiler import kernel
 
 translation.MOST_INLINED = 0
@@ -295,3 +300,11 @@ def test_the_garbage_collector_is_left_as_it_was_found(was_on):
         assert gc.isenabled() == was_on
     finally:
         gc.enable()
+
+
+def test_every_module_that_teaches_numba_an_operation_is_part_of_the_cache_key():
+    keyed = {(kernel_cache.HERE / name).resolve() for name in kernel_cache.CODE_GENERATORS}
+    teaching = re.compile(r"lower_(builtin|getattr|setattr|cast|constant)|\boverload\(")
+    teachers = {path for path in Path(bn.__file__).resolve().parent.rglob("*.py") if teaching.search(path.read_text())}
+    assert len(teachers) >= 2
+    assert teachers <= keyed

@@ -26,8 +26,16 @@ from numba.core.registry import cpu_target
 
 FOLDER = Path(getattr(config, "CACHE_DIR", "") or platformdirs.user_cache_dir("bncore")) / "kernels"
 HERE = Path(__file__).parent
-# These shape the code of every kernel.
-CODE_GENERATORS = "../structs.py", "translation.py", "short_cuts.py", "linking.py", "machine_code.py"
+# These shape a kernel's code without being named in it.
+CODE_GENERATORS = (
+    "../compiler.py",
+    "../structs.py",
+    "../vectors.py",
+    "translation.py",
+    "short_cuts.py",
+    "linking.py",
+    "machine_code.py",
+)
 
 _unsaved: list[tuple[Path, Any]] = []
 
