@@ -308,3 +308,25 @@ def test_every_module_that_teaches_numba_an_operation_is_part_of_the_cache_key()
     teachers = {path for path in Path(bn.__file__).resolve().parent.rglob("*.py") if teaching.search(path.read_text())}
     assert len(teachers) >= 2
     assert teachers <= keyed
+
+
+SCORES_TO_THE_LAST_BIT = """
+import zlib
+import bncore as bn
+from bncore.counts.cache import n_log_n_table, units_per_nat
+
+rows = bn.datasets.disguised("hailfinder", 0).sample(1000)  # it has many graphs whose scores tie
+learned = bn.learn(rows)
+print(learned.dag.arcs, [bn.score(bn.DAG([name]), rows, "hierarchical") for name in rows])
+print(zlib.crc32(n_log_n_table(units_per_nat(50_000))))
+"""
+
+
+def test_the_routines_that_numpy_picks_for_a_processor_cannot_break_a_tie():
+    newer = " ".join(np.show_config("dicts")["SIMD Extensions"].get("found", []))
+    old_processor = {"OPENBLAS_CORETYPE": "Nehalem", "NPY_DISABLE_CPU_FEATURES": newer}
+    here, there = (
+        subprocess.check_output([sys.executable, "-c", SCORES_TO_THE_LAST_BIT], env=os.environ | settings)
+        for settings in ({}, old_processor)
+    )
+    assert here == there

@@ -88,8 +88,8 @@ def units_per_nat(rows: int) -> float:
 
 @cache
 def n_log_n_table(units: float) -> np.ndarray:
-    n = np.arange(_tabulated(units), dtype=float)
-    return np.rint(n * np.log(np.maximum(n, 1)) * units).astype(np.int64)
+    # numpy's logarithm would differ between processors, and a last bit can break a tie between graphs.
+    return np.rint([n * math.log(n or 1) * units for n in range(_tabulated(units))]).astype(np.int64)
 
 
 @cache

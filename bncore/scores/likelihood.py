@@ -37,8 +37,10 @@ class Likelihood(Terms):
 
 def marginal_likelihoods(rows: Rows) -> np.ndarray:
     """Each variable's maximised log-likelihood with no parents."""
-    tables = (count_rows(rows, [variable]) for variable in range(len(rows.codes)))
-    return np.array([n[n > 0] @ np.log(n[n > 0] / n.sum()) for n in tables])
+    tables = (count_rows(rows, [variable]).tolist() for variable in range(len(rows.codes)))
+    total = rows.evidence
+    # Not by numpy, whose logarithms and dot products round differently from one processor to another.
+    return np.array([math.fsum([n * math.log(n / total) for n in table if n]) for table in tables])
 
 
 @cache
