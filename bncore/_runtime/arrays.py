@@ -3,6 +3,7 @@
 import numpy as np
 
 from bncore._runtime.compiler import leaf
+from bncore._runtime.simd import lowest_bit
 
 TILE = 256
 
@@ -15,6 +16,19 @@ def argmax(values: np.ndarray) -> int:
         if values[i] > values[best]:
             best = i
     return best
+
+
+@leaf
+def list_members(bits: np.ndarray, members: np.ndarray) -> int:
+    """Write a bit set's members, rising, to the front of `members`; return how many there are."""
+    count = 0
+    for i in range(len(bits)):
+        word = bits[i]
+        while word:
+            members[count] = 64 * i + lowest_bit(word)
+            word &= word - 1
+            count += 1
+    return count
 
 
 def transposed(matrix: np.ndarray) -> np.ndarray:

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from bncore._runtime.arrays import list_members
 from bncore._runtime.compiler import kernel, leaf
-from bncore._runtime.simd import lowest_bit, popcount
+from bncore._runtime.simd import popcount
 from bncore._runtime.structs import Struct, address
 from bncore._runtime.threads import thread_map
 from bncore.counts.histograms import KEY_BLOCK, fill_keys
@@ -34,7 +35,8 @@ def distinct_rows(codes: list[np.ndarray], sizes: np.ndarray) -> tuple[list[np.n
     if 2 * count > length:
         return None
     weights = reduce(np.add, on_each_part(lambda part: _rank_keys(occupied, before, count, group[part])))
-    keys, digits = _list_keys(occupied, count), []
+    keys, digits = np.empty(count, np.uint32), []
+    list_members(occupied, keys)
     for size, column in zip(sizes.tolist()[::-1], codes[::-1], strict=True):
         earlier = keys // size
         digits.append((keys - earlier * size).astype(column.dtype))
@@ -74,15 +76,3 @@ def _rank_keys(occupied: np.ndarray, before: np.ndarray, count: int, keys: np.nd
     for rank in keys:
         weights[rank] += 1
     return weights
-
-
-@kernel
-def _list_keys(occupied: np.ndarray, count: int) -> np.ndarray:
-    keys, listed = np.empty(count, np.uint32), 0
-    for word in range(len(occupied)):
-        bits = occupied[word]
-        while bits:
-            keys[listed] = 64 * word + lowest_bit(bits)
-            bits &= bits - 1
-            listed += 1
-    return keys

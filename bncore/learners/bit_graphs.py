@@ -5,7 +5,7 @@ A graph is an int64 array [node, word]: row v is the bit set of v's parents.
 
 import numpy as np
 
-from bncore._runtime.arrays import transposed
+from bncore._runtime.arrays import list_members, transposed
 from bncore._runtime.compiler import leaf
 from bncore._runtime.random_numbers import splitmix64, unit_interval
 from bncore._runtime.simd import lowest_bit, popcount
@@ -87,19 +87,6 @@ def count_members(bits: np.ndarray) -> int:
     count = 0
     for word in bits:
         count += popcount(word)
-    return count
-
-
-@leaf
-def list_members(bits: np.ndarray, members: np.ndarray) -> int:
-    """Write a bit set's members, rising, to the front of `members`; return how many there are."""
-    count = 0
-    for i in range(len(bits)):
-        word = bits[i]
-        while word:
-            members[count] = 64 * i + lowest_bit(word)
-            word &= word - 1
-            count += 1
     return count
 
 

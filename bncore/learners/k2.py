@@ -4,10 +4,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from bncore._runtime.arrays import list_members
 from bncore._runtime.checks import check_known
 from bncore._runtime.compiler import leaf
 from bncore._runtime.threads import Lane, in_lanes
-from bncore.learners.bit_graphs import Rules, has_arc, list_members, pack, toggle, unpack
+from bncore.learners.bit_graphs import Rules, has_arc, pack, toggle, unpack
 from bncore.learners.problem import Learned, Problem
 from bncore.scores import Scorer, family_score, score_additions
 

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from bncore._runtime.arrays import list_members
 from bncore._runtime.checks import check_count, check_positive
 from bncore._runtime.compiler import leaf
 from bncore._runtime.threads import STOP, new_signal, progress_bar
@@ -17,7 +18,6 @@ from bncore.learners.bit_graphs import (
     copy_graph,
     has_arc,
     is_legal,
-    list_members,
     node_score,
     random_below,
     toggle,

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from bncore._runtime.arrays import list_members
 from bncore._runtime.compiler import leaf
 from bncore._runtime.structs import Struct
 from bncore.counts.cache import KEYS
@@ -14,7 +15,6 @@ from bncore.learners.bit_graphs import (
     apply_move,
     copy_graph,
     has_arc,
-    list_members,
 )
 from bncore.scores import Scorer, family_score, score_additions
 

@@ -8,10 +8,11 @@ import time
 
 import numpy as np
 
+from bncore._runtime.arrays import list_members
 from bncore._runtime.compiler import leaf
 from bncore._runtime.structs import Struct
 from bncore._runtime.threads import STOP, new_signal
-from bncore.learners.bit_graphs import has_arc, list_members
+from bncore.learners.bit_graphs import has_arc
 from bncore.learners.local.hill_climb_moves import Climb, list_candidates
 from bncore.scores import Scorer, family_score, score_additions
 

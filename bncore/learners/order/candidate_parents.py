@@ -10,10 +10,10 @@ import math
 
 import numpy as np
 
-from bncore._runtime.arrays import argmax
+from bncore._runtime.arrays import argmax, list_members
 from bncore._runtime.compiler import leaf
 from bncore._runtime.structs import Struct
-from bncore.learners.bit_graphs import Rules, has_arc, list_members, random_below
+from bncore.learners.bit_graphs import Rules, has_arc, random_below
 from bncore.learners.problem import Problem
 from bncore.scores import Scorer, family_score, score_additions
 

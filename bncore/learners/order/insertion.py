@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
+from bncore._runtime.arrays import list_members
 from bncore._runtime.compiler import leaf
 from bncore._runtime.structs import Struct
-from bncore.learners.bit_graphs import copy_graph, has_arc, list_members, random_below, toggle, uniform
+from bncore.learners.bit_graphs import copy_graph, has_arc, random_below, toggle, uniform
 from bncore.learners.order.candidate_parents import (
     COUNT,
     PARENTS,
