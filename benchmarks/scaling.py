@@ -21,6 +21,7 @@ from pyarrow import csv
 
 import bncore as bn
 from bncore._runtime.simd import aligned_bytes, four_overlaps
+from bncore.counts import spares
 from bncore.counts.contingency import Counter, begin
 from bncore.counts.histograms import Scratch, histogram
 from bncore.counts.rows import rows_of
@@ -79,9 +80,8 @@ def growth() -> Measures:
             run = partial(job, rows.head(size))
             seconds = best(run)
             tracemalloc.start()
-            with mock.patch.dict(
-                os.environ, BNCORE_THREADS="1"
-            ):  # else small jobs have one thread's scratch, large two
+            # Or else small jobs would have one thread's scratch space, and that from an earlier run.
+            with mock.patch.dict(os.environ, BNCORE_THREADS="1"), mock.patch.dict(spares._kept, clear=True):
                 run()
             costs.append((seconds, tracemalloc.get_traced_memory()[1]))
             tracemalloc.stop()
