@@ -42,7 +42,7 @@ class Occupied(Struct):
             cells=0,
             rows=0,
             strata=0,
-            pooled=np.empty(int(counter.rows.sizes.max()), np.int32),
+            pooled=np.empty(counter.rows.most_states, np.int32),
             **dict(zip(names, lists, strict=True)),
         )
 
