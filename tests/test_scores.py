@@ -114,6 +114,18 @@ def test_rows_are_sorted_by_more_variables_than_one_key_can_hold():
         check_tables(frame, rows_of(bn.Data(frame)), depth)
 
 
+@pytest.mark.parametrize("states", [30, 200, 40_000])
+@pytest.mark.parametrize("merge", [False, True])
+def test_one_blank_is_found_wherever_it_lies_in_codes_of_any_width(states, merge):
+    length = merging.HEAVY_ROWS + 7
+    codes = (np.arange(length) % states).astype(np.min_scalar_type(-states))
+    assert rows_of(bn.Data.from_codes("a", [codes], [pd.RangeIndex(states)]), merge).total == length
+    for row in [*range(9), length // 2 - 1, length // 2, *range(length - 9, length)]:
+        holed = np.where(np.arange(length) == row, -1, codes).astype(codes.dtype)
+        with pytest.raises(ValueError, match="column 'a' has blank"):
+            rows_of(bn.Data.from_codes("a", [holed], [pd.RangeIndex(states)]), merge)
+
+
 def test_rows_merged_in_two_halves_are_the_distinct_rows():
     data = bn.Data(naive.random_frame(0, merging.HEAVY_ROWS + 1, [30, 3, 200, 2]))
     rows = rows_of(data, merge=True)

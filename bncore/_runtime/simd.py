@@ -4,6 +4,7 @@ Bit sets are given by address, and are a whole number of vectors long.
 """
 
 from collections.abc import Callable
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -21,8 +22,8 @@ VECTOR_BYTES = 64
 SHORT = ir.IntType(16)
 SHORT_SET = ir.VectorType(SHORT, 16)
 SHORT_SET_BYTES = 32
-GROUP = 15  # sets that are added at a time, so that the sums have four binary digits
-MOST_GROUPS = 17  # whose sums still fit a byte
+GROUP = 16  # sets that are added at a time
+MOST_GROUPS = 15  # whose sums still fit a byte
 PLACES_IN_BYTE = np.array([sorted(range(8), key=lambda bit: ~byte >> bit & 1) for byte in range(256)], np.uint16)
 """For each byte, the places of its set bits, and then the others."""
 
@@ -85,6 +86,19 @@ def take_ticket(context: Any, start: Any) -> Any:
 
     def emit(builder: Any, start: Any) -> Any:
         return builder.atomic_rmw("add", builder.inttoptr(start, WORD.as_pointer()), WORD(1), "monotonic")
+
+    return _on_words(1, emit)
+
+
+@intrinsic
+def prefetch(context: Any, start: Any) -> Any:
+    """Begin to fetch the memory at `start` into the cache, without waiting for it."""
+
+    def emit(builder: Any, start: Any) -> Any:
+        reading, keeping, data = (ir.IntType(32)(flag) for flag in (0, 3, 1))
+        place = builder.inttoptr(start, cgutils.voidptr_t)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), place, reading, keeping, data)
+        return start
 
     return _on_words(1, emit)
 
@@ -168,15 +182,15 @@ def count_bits(context: Any, sets: Any, listed: Any, groups: Any, counts: Any, i
 
     def emit(builder: Any, sets: Any, listed: Any, groups: Any, counts: Any, is_adding: Any) -> Any:
         sets, listed = builder.inttoptr(sets, SHORT_SET.as_pointer()), builder.inttoptr(listed, SHORT.as_pointer())
-        totals = [cgutils.alloca_once_value(builder, SHORT_SET(None)) for _ in range(8)]  # by place within a byte
+        digits = [cgutils.alloca_once_value(builder, SHORT_SET(None)) for _ in range(8)]  # the ones, twos and so on
         with cgutils.for_range(builder, groups) as loop:
             numbers = builder.gep(listed, [builder.mul(loop.index, WORD(GROUP))])
             members = (builder.zext(builder.load(builder.gep(numbers, [WORD(i)])), WORD) for i in range(GROUP))
-            digits = _binary_digits(builder, [builder.load(builder.gep(sets, [member])) for member in members])
-            for total, more in zip(totals, _as_bytes(builder, digits), strict=True):
-                builder.store(builder.add(builder.load(total), more), total)
+            carries = [builder.load(builder.gep(sets, [member])) for member in members]
+            for digit in digits:
+                carries = _add_to_digit(builder, digit, carries)
         wide = ir.VectorType(ir.IntType(32), SHORT_SET_BYTES)
-        parts = _interleaved(builder, [builder.load(total) for total in totals])
+        parts = _interleaved(builder, _as_bytes(builder, [builder.load(digit) for digit in digits]))
         targets = [builder.gep(builder.inttoptr(counts, wide.as_pointer()), [WORD(i)]) for i in range(len(parts))]
         with builder.if_else(builder.icmp_signed("!=", is_adding, WORD(0))) as (adding, writing):
             with adding:
@@ -190,21 +204,20 @@ def count_bits(context: Any, sets: Any, listed: Any, groups: Any, counts: Any, i
     return _on_words(5, emit)
 
 
-def _binary_digits(builder: Any, addends: list[Any]) -> list[Any]:
-    """Add 2ᵏ − 1 sets bit by bit, with full adders. Gives k sets: the ones, the twos, and so on."""
-    if len(addends) == 1:
-        return addends
-    total, carries = addends[0], []
-    for a, b in zip(addends[1::2], addends[2::2], strict=True):
+def _add_to_digit(builder: Any, digit: Any, addends: list[Any]) -> list[Any]:
+    """Add sets to one binary digit of every bit's sum, two at a time, and give what is carried (Harley and Seal)."""
+    total, carries = builder.load(digit), []
+    for a, b in zip_longest(addends[::2], addends[1::2], fillvalue=SHORT_SET(None)):
         odd = builder.xor(a, b)
         carries.append(builder.or_(builder.and_(a, b), builder.and_(odd, total)))
         total = builder.xor(odd, total)
-    return [total, *_binary_digits(builder, carries)]
+    builder.store(total, digit)
+    return carries
 
 
 def _as_bytes(builder: Any, digits: list[Any]) -> list[Any]:
-    """Four binary digits as eight vectors of bytes: byte j of the i-th is the number at bit 8j + i."""
-    fields = [[digit] for digit in (*digits, *[SHORT_SET(None)] * 4)]
+    """Eight binary digits as eight vectors of bytes: byte j of the i-th is the number at bit 8j + i."""
+    fields = [[digit] for digit in digits]
     for width, mask in (1, 0x5555), (2, 0x3333), (4, 0x0F0F):
         shift, even = SHORT_SET([width] * SHORT_SET.count), SHORT_SET([mask] * SHORT_SET.count)
         joined = []

@@ -106,17 +106,15 @@ def count_by_row(
             _list_from_sets(lists, rows, space.cells[len(variables) & 1], live, len(totals), left_out)
         for panel in range(panels):
             sets = np.int64(rows.panels.ctypes.data) + block * rows.panels.strides[0] + panel * rows.panels.strides[1]
-            for cell in range(len(totals)):
-                target = np.int64(counts.ctypes.data) + counts.itemsize * (cell * step + panel * PANEL)
-                first, end, is_adding = np.int64(starts[cell]), np.int64(starts[cell + 1]), block > 0
-                while first < end and cell != left_out:
-                    groups = min((end - first) // GROUP, MOST_GROUPS)
-                    first += GROUP * count_bits(sets, listed + 2 * first, groups, target, is_adding)
-                    is_adding = True
-                if not is_adding:
-                    unwritten = pointer(target, np.int32)
-                    for bit in range(PANEL):
-                        unwritten[bit] = 0
+            target = np.int64(counts.ctypes.data) + counts.itemsize * panel * PANEL
+            cell = first = 0
+            while cell < len(totals):  # one loop for cells and their parts, or LLVM would read counts to overwrite them
+                end, is_adding = int(np.int64(starts[cell + 1])), block > 0 or first > starts[cell]
+                groups = 0 if cell == left_out else min((end - first) // GROUP, MOST_GROUPS)
+                if groups or not is_adding:
+                    count_bits(sets, listed + 2 * first, groups, target + counts.itemsize * cell * step, is_adding)
+                first = first + GROUP * groups if groups else end
+                cell += first == end
     if left_out != NO_CELL:
         _subtract_others(rows, left_out, panels, totals, counts)
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from bncore._runtime.compiler import leaf
 from bncore._runtime.limits import MAX_COLUMNS
+from bncore._runtime.simd import prefetch
 
 KEYS = np.append(np.random.default_rng(0).integers(-(2**63), 2**63, MAX_COLUMNS), 0)
 """A random word for each variable, and 0 for NOTHING. A set's key is the exclusive or of its members'."""
@@ -48,6 +49,12 @@ def set_key(keys: np.ndarray, variables: np.ndarray) -> int:
 def family_key(keys: np.ndarray, child: int, parents: np.ndarray) -> int:
     """As `set_key`, for a value that depends on which of the family is the child."""
     return set_key(keys, parents) ^ (3 * keys[child])
+
+
+@leaf
+def expect(cache: np.ndarray, key: int) -> None:
+    """Say that `key` will soon be wanted, so that several slots are fetched from memory at once."""
+    prefetch(np.int64(cache.ctypes.data) + cache.itemsize * (key & (len(cache) - 4)))
 
 
 @leaf

@@ -14,6 +14,7 @@ import math
 import numpy as np
 
 from bncore._runtime.compiler import kernel, leaf
+from bncore._runtime.simd import aligned_bytes
 from bncore._runtime.structs import Struct
 from bncore.counts.by_row import MOST_CELLS, MOST_COUNTS, CellLists, cost_by_row, count_by_row, counts_per_cell
 from bncore.counts.by_sorting import count_by_sorting, sort_rows
@@ -55,12 +56,14 @@ class Counter(Struct):
     y_stratum: np.ndarray
     x_state: np.ndarray  # of each place in by_x
     is_sparse: int
+    x_spare: np.ndarray  # scratch, with room for each stratum
+    y_spare: np.ndarray
 
     keys: np.ndarray
     scratch: Scratch
     sets: CellSets
     lists: CellLists
-    batch: np.ndarray  # each cell of Z and X's total, and then the tables that were counted together
+    batch: np.ndarray  # each cell of Z and X's total, and later the tables that were counted together
     batch_start: np.ndarray  # of each Y's table, or -1
     state_step: int  # in the batch, from one state of Y to the next
     cell_step: int  # and from one cell of Z and X to the next
@@ -96,12 +99,12 @@ class Counter(Struct):
             scratch=Scratch(),
             sets=CellSets(rows),
             lists=CellLists(rows),
-            batch=np.empty(max((columns + 1) * budget, MOST_CELLS + MOST_COUNTS), np.int32),
+            batch=aligned_bytes(4 * max((columns + 1) * budget, MOST_CELLS + MOST_COUNTS)).view(np.int32),
             batch_start=np.empty(columns, np.int64),
             order=np.empty((4, rows.length), np.uint32),
             buckets=np.empty(max(rows.most_states, min(2 * rows.length, MOST_BUCKETS)) + 1, np.uint32),
             marks=np.empty((2, rows.most_states), np.int32),
-            **{name: np.empty(room, np.int32) for name in names},
+            **{name: np.empty(room, np.int32) for name in (*names, "x_spare", "y_spare")},
             **dict.fromkeys(("depth", "y_count", "cells", "y_cells", "x_cells", "strata", "is_sparse", "is_sorted"), 0),
             state_step=0,
             cell_step=0,
@@ -158,8 +161,8 @@ def begin(counter: Counter, z: np.ndarray, x: int, ys: np.ndarray) -> None:
         counter.state_step, counter.cell_step = 1, counts_per_cell(panels)
         for j in range(len(ys)):
             first = rows.first_bit[ys[j]]
-            counter.batch_start[j] = -1 if first < 0 else cells + first
-        count_by_row(counter.lists, counter.sets, rows, base, panels, batch[: int(cells)], batch[int(cells) :])
+            counter.batch_start[j] = -1 if first < 0 else MOST_CELLS + first
+        count_by_row(counter.lists, counter.sets, rows, base, panels, batch[: int(cells)], batch[MOST_CELLS:])
     elif end:
         counter.state_step, counter.cell_step = cells, 1
         count_by_state(counter.sets, rows, base, int(cells), ys, counter.batch_start, batch)
@@ -270,14 +273,35 @@ def add_margins(c: Counter) -> np.uint64:
         return np.uint64(0)
     x_size, y_size = c.rows.sizes[c.variables[c.depth - 1]], c.rows.sizes[c.variables[c.depth]]
     c.x_cells, c.strata = c.cells // y_size, c.y_cells // y_size
-    for sums, table in ((c.by_x[: c.x_cells], c.joint), (c.by_z[: c.strata], c.by_y)):
-        for i in range(len(sums)):
-            sums[i] = table[i]
-        for y in range(1, y_size):
-            layer = table[y * len(sums) :]
-            for i in range(len(sums)):
-                sums[i] += layer[i]
+    _sum_layers(c.by_y, y_size, c.by_z[: c.strata])
+    if x_size >= LONG_RUN and c.cells >= c.rows.length:
+        _sum_occupied_runs(c, np.uint64(x_size))
+    else:
+        _sum_layers(c.joint, y_size, c.by_x[: c.x_cells])
     return np.uint64(x_size)
+
+
+@leaf
+def _sum_occupied_runs(c: Counter, length: np.uint64) -> None:
+    """Fill `by_x` from a table so large that most of its runs of X are empty."""
+    joint, by_x = c.joint, c.by_x
+    for i in range(c.x_cells):
+        by_x[i] = 0
+    for stratum in range(np.uint64(c.strata)):
+        for run in range(stratum, np.uint64(c.y_cells), np.uint64(c.strata)):
+            if c.by_y[run]:
+                for state in range(length):
+                    by_x[stratum * length + state] += joint[run * length + state]
+
+
+@leaf
+def _sum_layers(table: np.ndarray, layers: int, sums: np.ndarray) -> None:
+    for i in range(len(sums)):
+        sums[i] = table[i]
+    for y in range(1, layers):
+        layer = table[y * len(sums) :]
+        for i in range(len(sums)):
+            sums[i] += layer[i]
 
 
 @kernel

@@ -11,6 +11,7 @@ from bncore._runtime.simd import popcount
 from bncore._runtime.structs import Struct, address
 from bncore._runtime.threads import thread_map
 from bncore.counts.histograms import KEY_BLOCK, fill_keys
+from bncore.counts.packing import has_blank
 
 HEAVY_ROWS = 200_000  # above which the rows are taken in two halves; each has a bit for every cell
 
@@ -18,7 +19,7 @@ HEAVY_ROWS = 200_000  # above which the rows are taken in two halves; each has a
 def distinct_rows(codes: list[np.ndarray], sizes: np.ndarray) -> tuple[list[np.ndarray], np.ndarray, np.ndarray] | None:
     """The distinct rows' codes, sorted; how often each occurs; and each row's place among them.
 
-    None if fewer than half the rows repeat. The table must have fewer than 2³² cells.
+    None if fewer than half the rows repeat, or a cell is blank. The table must have fewer than 2³² cells.
     """
     length, cells = len(codes[0]), int(sizes.prod())
     columns = Struct(starts=np.array([address(column) for column in codes]), sizes=sizes)
@@ -29,27 +30,31 @@ def distinct_rows(codes: list[np.ndarray], sizes: np.ndarray) -> tuple[list[np.n
     def on_each_part(work: Any) -> list[np.ndarray]:
         return thread_map(work, parts, heavy=is_heavy, brief=True)
 
-    occupied = reduce(np.bitwise_or, on_each_part(lambda part: _mark_cells(columns, cells, part.start, group[part])))
+    marked = on_each_part(lambda part: _mark_cells(columns, cells, part.start, group[part]))
+    if not all(map(len, marked)):
+        return None
+    occupied = reduce(np.bitwise_or, marked)
     before = np.empty(len(occupied), np.uint32)
     count = _count_before(occupied, before)
     if 2 * count > length:
         return None
     weights = reduce(np.add, on_each_part(lambda part: _rank_keys(occupied, before, count, group[part])))
-    keys, digits = np.empty(count, np.uint32), []
+    keys, distinct = np.empty(count, np.uint32), [np.empty(count, column.dtype) for column in codes]
     list_members(occupied, keys)
-    for size, column in zip(sizes.tolist()[::-1], codes[::-1], strict=True):
-        earlier = keys // size
-        digits.append((keys - earlier * size).astype(column.dtype))
-        keys = earlier
-    return digits[::-1], weights, group
+    for size, column in zip(sizes.tolist()[::-1], distinct[::-1], strict=True):
+        _take_last_digit(keys, size, column)
+    return distinct, weights, group
 
 
 @kernel
 def _mark_cells(columns: Any, cells: int, start: int, keys: np.ndarray) -> np.ndarray:
-    """Fill in the `keys` of the rows from `start` on, and give the bit set of them."""
+    """Fill in the `keys` of the rows from `start` on, and give the bit set of them: empty if there is a blank."""
     occupied, variables = np.zeros(cells // 64 + 1, np.int64), np.arange(len(columns.starts))
     for first in range(0, len(keys), KEY_BLOCK):
         block = keys[first : first + KEY_BLOCK]
+        for variable in variables:
+            if has_blank(columns, variable, start + first, len(block)):
+                return occupied[:0]
         fill_keys(columns, variables, start + first, block, 1)
         for key in block:
             occupied[np.uint32(key >> 6)] |= 1 << (key & 63)
@@ -76,3 +81,12 @@ def _rank_keys(occupied: np.ndarray, before: np.ndarray, count: int, keys: np.nd
     for rank in keys:
         weights[rank] += 1
     return weights
+
+
+@leaf
+def _take_last_digit(keys: np.ndarray, radix: int, digits: np.ndarray) -> None:
+    """Move it from each key to `digits`."""
+    inverse = 1 / radix  # vectors cannot divide whole numbers, and the half outweighs any rounding
+    for i in range(len(keys)):
+        earlier = np.uint32((keys[i] + 0.5) * inverse)
+        digits[i], keys[i] = keys[i] - earlier * np.uint32(radix), earlier

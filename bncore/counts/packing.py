@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from bncore.counts.rows import Rows
 
 PANEL = 8 * SHORT_SET_BYTES  # bits of a row that lie together
+TOP_BITS = np.array([0x8080808080808080, 0x8000800080008000, 0x8000000080000000], np.uint64).view(np.int64)
+"""Of each code in a word, where codes have one, two or four bytes."""
 
 
 @leaf
@@ -28,18 +30,10 @@ def fill_bit_sets(rows: "Rows", lane: int, lanes: int) -> bool:
             sets[word] = -1 if left >= 64 else (1 << max(left, 0)) - 1
         for variable in range(len(rows.starts)):
             states, start = rows.sizes[variable], rows.starts[variable]
-            # A blank has its top bit set, and no state's code has.
-            width = 1 if states < ONE_BYTE_STATES else 2 if states < TWO_BYTE_STATES else 4
-            raw, seen = pointer(start + width * first, np.uint8), np.uint8(0)
-            if width == 1:
-                for i in range(count):
-                    seen = np.uint8(seen | raw[i])
-            else:
-                for i in range(count):
-                    seen = np.uint8(seen | raw[width * i + width - 1])
-            blank |= bool(seen >= 128)
+            blank |= has_blank(rows, variable, first, count)
             if rows.first_set[variable] < 0:
                 continue
+            raw = pointer(start + first, np.uint8)
             for state in range(states):
                 at = (rows.first_set[variable] + state) * words
                 for word in range(count // 64):
@@ -53,6 +47,20 @@ def fill_bit_sets(rows: "Rows", lane: int, lanes: int) -> bool:
                     members += popcount(sets[at + word])
                 rows.set_totals[block, rows.first_set[variable] + state] = members
     return blank
+
+
+@leaf
+def has_blank(rows: "Rows", variable: int, first: int, count: int) -> bool:
+    """Among so many rows from `first` on. A blank has its top bit set, and no state's code has."""
+    states = rows.sizes[variable]
+    width = 1 if states < ONE_BYTE_STATES else 2 if states < TWO_BYTE_STATES else 4
+    start = rows.starts[variable] + width * first
+    words, raw, whole, seen = pointer(start, np.int64), pointer(start, np.uint8), count * width // 8, np.int64(0)
+    for word in range(whole):
+        seen |= words[word]
+    for byte in range(8 * whole, count * width):
+        seen |= np.int64(raw[byte]) << 8 * (byte & 7)
+    return seen & TOP_BITS[width // 2] != 0
 
 
 @leaf

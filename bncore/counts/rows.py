@@ -29,7 +29,7 @@ MAX_PANEL_BITS = 32  # for each column, on average
 HISTOGRAM_COST = 0.5  # about nanoseconds a row
 MIN_ROWS_TO_MERGE = 30_000
 MAX_WEIGHTED_TOTAL = 2**28  # leaves room in 32 bits for a resample that favours the heavy rows
-HEAVY_CODES = 3_000_000  # to be packed, above which threads pay
+HEAVY_BYTES = 10_000_000  # of codes that packing reads, once and again for each state, above which threads pay
 _UNWEIGHTED = np.empty(0, np.int32)
 
 
@@ -92,7 +92,7 @@ class Rows(Struct):
             has_panels=0,
         )
         self.table_cost = _table_cost(length, sets)
-        is_heavy = length * len(codes) > HEAVY_CODES
+        is_heavy = length * (len(codes) + shape[1]) > HEAVY_BYTES
         self.has_blanks = any(in_lanes(lambda lane: fill_bit_sets(self, *lane), heavy=is_heavy, brief=True))
 
     def add_panels(self) -> None:
@@ -242,7 +242,7 @@ def _merged(data: Data, codes: list[np.ndarray]) -> Rows | None:
     """The distinct rows with their weights, where bit sets cannot do the work and at least half the rows repeat."""
     if len(data) < MIN_ROWS_TO_MERGE or data.sizes.max() <= MAX_BIT_STATES:
         return None
-    if np.log2(data.sizes).sum() > np.log2(min(256 * len(data), 2**32 - 1)) or data.blank_columns():
+    if np.log2(data.sizes).sum() > np.log2(min(256 * len(data), 2**32 - 1)):
         return None
     found = distinct_rows(codes, data.sizes)
     if found is None:
