@@ -1,7 +1,7 @@
 """Tests of independence, against SciPy on each stratum's table."""
 
 import math
-from itertools import permutations
+from itertools import combinations_with_replacement, permutations, product
 
 import numpy as np
 import pandas as pd
@@ -9,13 +9,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from naive import random_frame
-from scipy import stats
+from scipy import special, stats
 
 import bncore as bn
 from bncore.counts.rows import rows_of
 from bncore.independence import tester
 from bncore.independence.chi_squared_tail import log_chi_squared_tail
 from bncore.independence.degrees_of_freedom import occupied_degrees
+from bncore.independence.margins import digest_totals
 from bncore.independence.verdicts import MEAN_CEILING
 
 
@@ -55,6 +56,21 @@ def test_the_null_moments_are_those_of_all_permutations(x, y, test):
     result = bn.independence_test(pd.DataFrame({"X": x, "Y": y}), "X", "Y", test=test)
     assert result.null_mean == pytest.approx(np.mean(values))
     assert result.null_sd == pytest.approx(np.std(values), rel=1e-6 if test == "x2" else 0.03)
+
+
+@given(st.integers(0, 10**6), st.sampled_from([30, 3000, 10**7]))
+def test_the_null_mean_of_g2_is_that_of_scipys_hypergeometric_counts(seed, rows):
+    rng = np.random.default_rng(seed)
+    table = rng.geometric(rng.choice([0.05, 0.6]), rng.integers(2, 12, 2)) - 1
+    table[0, 0] += rows  # so that one state has nearly every row, where the series cancels most
+    x, y = np.nonzero(table)
+    data = bn.Data(pd.DataFrame({"X": x, "Y": y}), counts=table[x, y])
+    n, mean = table.sum(), 0.0
+    for r, c in product(filter(None, table.sum(axis=1)), filter(None, table.sum(axis=0))):
+        k = np.arange(max(0, r + c - n), min(r, c) + 1)
+        chances = stats.hypergeom.pmf(k, n, r, c)
+        mean += 2 * chances @ special.kl_div(k, r * c / n) / chances.sum()
+    assert bn.independence_test(data, "X", "Y").null_mean == pytest.approx(mean, rel=1e-3, abs=1e-6)
 
 
 def rejection_rate(rows, sizes, test, skew=0.0, repeats=1500):
@@ -155,6 +171,34 @@ def test_moments_are_the_sum_of_each_stratums_own_though_margins_recur(seed, tes
     assert whole.null_sd**2 == pytest.approx(sum(part.null_sd**2 for part in parts), abs=1e-6)
 
 
+def partitions(rows, largest):
+    """Every margin of so many rows, with no total above `largest`."""
+    if rows == 0:
+        yield ()
+    for first in range(1, min(rows, largest) + 1):
+        for rest in partitions(rows - first, first):
+            yield first, *rest
+
+
+def test_no_two_margins_are_remembered_as_one():
+    margins = {margin for rows in range(25) for margin in partitions(rows, rows)}
+    margins |= set(combinations_with_replacement(range(60, 0, -1), 3))
+    digests = {digest_totals(np.array(margin, np.int32), 0, len(margin), 1)[0] for margin in margins}
+    assert len(digests) == len(margins) > 40_000
+
+
+@pytest.mark.parametrize("test", ["g2", "x2"])
+def test_a_stratum_never_takes_the_moments_of_one_with_other_margins(test):
+    margins = [margin for half in range(1, 30) for margin in [(half, half, 3), (2 * half, 3)]]
+    strata = [
+        pd.DataFrame({"X": np.repeat(range(len(margin)), margin), "Y": np.arange(sum(margin)) % 2, "Z": number})
+        for number, margin in enumerate(margins)
+    ]
+    whole = bn.independence_test(pd.concat(strata), "X", "Y", "Z", test=test)
+    parts = [bn.independence_test(rows, "X", "Y", test=test) for rows in strata]
+    assert whole.null_mean == pytest.approx(sum(part.null_mean for part in parts), abs=1e-9)
+
+
 @given(st.integers(0, 10**6), st.sampled_from([2, 3, 4, 6, 12, 40, 400]))
 def test_no_margins_lift_the_null_mean_of_g2_above_the_ceiling_that_learners_trust(seed, rows):
     rng = np.random.default_rng(seed)
@@ -162,8 +206,8 @@ def test_no_margins_lift_the_null_mean_of_g2_above_the_ceiling_that_learners_tru
     for x, y in even, rng.integers(rng.integers(2, 9, (2, 1)), size=(2, rows)):
         data = bn.Data(pd.DataFrame({"X": x, "Y": y, "Z": rng.integers(rng.integers(1, 4), size=rows)}))
         scratch = tester.Tester(rows_of(data), "g2", "safe")
-        tester._run_test(scratch, 0, np.array([1]), np.array([2]))
-        degrees, ceiling = occupied_degrees(scratch.counter, scratch.by_stratum)
+        tester._count(scratch, 0, np.array([1]), np.array([2]))
+        degrees, ceiling = occupied_degrees(scratch.counter)
         pearson, g2 = (bn.independence_test(data, "X", "Y", "Z", test=test) for test in ("x2", "g2"))
         assert degrees == pearson.degrees
         assert pearson.null_mean - 1e-6 <= ceiling <= pearson.null_mean + 0.02

@@ -197,18 +197,19 @@ def test_vectors_do_numpys_arithmetic():
 
 
 @leaf
-def lane_by_lane(numbers, table, found):
+def lane_by_lane(numbers, found):
     x = vectors.load(numbers)
     vectors.store(found[0], vectors.sqrt(x))
-    vectors.store(found[1], vectors.look_up(table, x))
-    vectors.store(found[2], vectors.if_above(x, 3, 2 * x))
-    return vectors.any_positive(x - 6), vectors.any_positive(x - 7)
+    vectors.store(found[1], vectors.pick(x, (7, 0, 0, 2, 1, 6, 5, 3)))
+    vectors.store(found[2], vectors.if_above(x, 3, 2 * x, -1))
+    return vectors.any_positive(x - 6), vectors.any_positive(x - 7), vectors.total(x)
 
 
-def test_vectors_choose_and_look_up_in_each_lane():
-    numbers, table, found = np.array([3.0, 0, 7, 1, 4, 4, 2, 5]), np.arange(10.0, 18), np.empty((3, 8))
-    assert lane_by_lane(numbers, table, found) == (True, False)
-    assert (found == [np.sqrt(numbers), 10 + numbers, np.where(numbers > 3, 2 * numbers, 0)]).all()
+def test_vectors_choose_among_their_lanes_and_add_them_up():
+    numbers, found = np.array([3.0, 0, 7, 1, 4, 4, 2, 5]), np.empty((3, 8))
+    assert lane_by_lane(numbers, found) == (True, False, 26)
+    picked = numbers[[7, 0, 0, 2, 1, 6, 5, 3]]
+    assert (found == [np.sqrt(numbers), picked, np.where(numbers > 3, 2 * numbers, -1)]).all()
 
 
 @leaf
@@ -261,7 +262,7 @@ def add_up_bits(sets, listed, counts):
     count_bits(sets.ctypes.data, listed.ctypes.data, len(listed) // GROUP, counts.ctypes.data, True)
 
 
-@pytest.mark.parametrize("groups", [1, MOST_GROUPS])
+@pytest.mark.parametrize("groups", [0, 1, MOST_GROUPS])
 @pytest.mark.parametrize("share", [0.1, 0.5, 1])
 def test_sets_are_added_up_bit_by_bit(groups, share):
     rng = np.random.default_rng(0)

@@ -1,4 +1,4 @@
-"""The two decorators that make a function a kernel."""
+"""The decorators that make a function a kernel."""
 
 from collections.abc import Callable
 from functools import cache
@@ -112,6 +112,9 @@ kernel = _compiler(_nrt=True)
 
 leaf = _compiler(_nrt=False)
 """As `kernel`, for a hot function that neither allocates nor returns an array, and so need not count references."""
+
+inlined = _compiler(_nrt=False, forceinline=True)
+"""As `leaf`, for the body of a hot loop. However long it is, what does not vary can then be moved out of the loop."""
 
 
 @cache

@@ -94,29 +94,41 @@ def store(typing: Any, array: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def look_up(typing: Any, table: Any, places: Any) -> Any:
-    """The floats of a table at eight places, which are whole numbers within it."""
+def pick(typing: Any, vector: Any, lanes: Any) -> Any:
+    """The numbers in these eight lanes. With a constant tuple, that is one instruction."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        start = builder.bitcast(_start(context, builder, table, values[0]), FLOATS.element.as_pointer())
-        indices, found = builder.fptosi(values[1], ir.VectorType(ir.IntType(32), WIDTH)), FLOATS(None)
-        for lane in map(ir.IntType(32), range(WIDTH)):
-            entry = builder.load(builder.gep(start, [builder.extract_element(indices, lane)]))
-            found = builder.insert_element(found, entry, lane)
-        return found
+        picked = FLOATS(None)
+        for place, lane in enumerate(cgutils.unpack_tuple(builder, values[1])):
+            picked = builder.insert_element(picked, builder.extract_element(values[0], lane), ir.IntType(32)(place))
+        return picked
 
-    return VECTOR(table, VECTOR), emit
+    return VECTOR(VECTOR, types.UniTuple(types.int64, WIDTH)), emit
 
 
 @intrinsic
-def if_above(typing: Any, a: Any, b: Any, value: Any) -> Any:
-    """`value` in the lanes where `a` is above `b`, and 0 in the others."""
+def total(typing: Any, vector: Any) -> Any:
+    """The sum of the lanes, by adding one half to the other until one lane is left."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        a, b, value = (_as_vector(context, builder, *pair) for pair in zip(values, signature.args, strict=True))
-        return builder.select(builder.fcmp_ordered(">", a, b), value, FLOATS(None))
+        sums = values[0]
+        while half := sums.type.count // 2:
+            places = (ir.VectorType(ir.IntType(32), half)(list(range(first, first + half))) for first in (0, half))
+            sums = builder.fadd(*(builder.shuffle_vector(sums, sums, lanes) for lanes in places))
+        return builder.extract_element(sums, ir.IntType(32)(0))
 
-    return VECTOR(a, b, value), emit
+    return types.float64(VECTOR), emit
+
+
+@intrinsic
+def if_above(typing: Any, a: Any, b: Any, value: Any, other: Any) -> Any:
+    """`value` in the lanes where `a` is above `b`, and `other` in the rest."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        a, b, value, other = (_as_vector(context, builder, *pair) for pair in zip(values, signature.args, strict=True))
+        return builder.select(builder.fcmp_ordered(">", a, b), value, other)
+
+    return VECTOR(a, b, value, other), emit
 
 
 @intrinsic

@@ -8,13 +8,14 @@ under permutation within each stratum, and the χ² distribution that, shifted a
 import numpy as np
 
 from bncore._runtime.compiler import leaf
+from bncore._runtime.simd import take_ticket
 from bncore._runtime.structs import Struct
 from bncore._runtime.vectors import WIDTH
 from bncore.counts.cache import MIXER
 from bncore.counts.contingency import Counter
 from bncore.counts.rows import Rows, configurations
 from bncore.independence.chi_squared_tail import log_chi_squared_tail
-from bncore.independence.margins import digest_totals, group_totals, in_whole_rows, states_and_rows
+from bncore.independence.margins import SPARE, TALLIED, digest_totals, group_totals, in_whole_rows, states_and_rows
 from bncore.independence.permutation_moments import g2_moments, pearson_moments
 
 GRAIN = 2.0**-24  # each stratum's moments are rounded to this, so that the order of the strata cannot change their sum
@@ -30,13 +31,12 @@ def nominal_degrees(rows: Rows, x: int, y: int, given: np.ndarray) -> float:
 
 
 @leaf
-def occupied_degrees(c: Counter, states: np.ndarray) -> tuple[float, float]:
+def occupied_degrees(c: Counter) -> tuple[float, float]:
     """Σ (r − 1)(c − 1) over the strata, with r and c the states that occur in each; and a ceiling on χ²'s null mean.
 
     In a stratum of n rows that mean is n/(n − 1) times the degrees. The counter's table must have its margins.
-    `states` is scratch, [2, stratum].
     """
-    by_x, by_y, x_states, y_states = c.by_x, c.by_y, states[0], states[1]
+    by_x, by_y, x_states, y_states = c.by_x, c.by_y, c.x_spare, c.y_spare
     strata = np.uint64(c.strata)
     for stratum in range(strata):
         x_states[stratum] = y_states[stratum] = -np.int32(c.by_z[stratum] > 0)
@@ -69,17 +69,18 @@ class NullDistribution(Struct):
     third_cumulant: float
     live_rows: float  # the rows of the strata in which the statistic can vary
     margins: np.ndarray  # [4, group, 2]: of the two variables, and two spare
-    cells: np.ndarray
+    totals: np.ndarray  # scratch for `group_totals`
+    tiles: np.ndarray  # and for `g2_moments`
     known_keys: np.ndarray
     known_moments: np.ndarray
 
     def __init__(self, rows: Rows) -> None:
         sums = dict.fromkeys(("mean", "variance", "third_cumulant", "live_rows"), 0.0)
         states = rows.most_states
-        pairs = min(states**2, 2 * int(rows.evidence + 1))  # of groups: N rows make at most √(2N)
         super().__init__(
-            margins=np.empty((4, states, 2)),
-            cells=np.empty((3, pairs + WIDTH + 1)),
+            margins=np.empty((4, states + SPARE, 2)),
+            totals=np.zeros(TALLIED + 2 + states, np.int32),
+            tiles=np.empty((states + 1, WIDTH)),
             known_keys=np.zeros(KNOWN_STRATA, np.int64),
             known_moments=np.empty((KNOWN_STRATA, 4)),
             **sums,
@@ -87,11 +88,15 @@ class NullDistribution(Struct):
 
 
 @leaf
-def fit_null(null: NullDistribution, c: Counter, pearson: bool, lane: int, lanes: int) -> None:
-    """Sum the moments over every `lanes`-th stratum of the counter's table, which must have its margins."""
+def fit_null(null: NullDistribution, c: Counter, pearson: bool, taken: np.ndarray) -> None:
+    """Sum the moments over the strata of the counter's table, which must have its margins.
+
+    Threads that share the strata count those that they have `taken` in one word. For one alone it is empty.
+    """
     null.mean = null.variance = null.third_cumulant = null.live_rows = 0.0
     x_size = c.rows.sizes[c.variables[c.depth - 1]]
     x_end = y_end = 0
+    own = -1  # the stratum that this thread took last
     for stratum in range(c.strata):
         if c.is_sparse:
             x_start, y_start, y_step = x_end, y_end, 1
@@ -102,7 +107,9 @@ def fit_null(null: NullDistribution, c: Counter, pearson: bool, lane: int, lanes
         else:
             x_start, x_end = stratum * x_size, (stratum + 1) * x_size
             y_start, y_end, y_step = stratum, c.y_cells, c.strata
-        if c.by_z[stratum] < 2 or (lanes > 1 and stratum % lanes != lane):
+        if len(taken) and own < stratum:
+            own = take_ticket(np.int64(taken.ctypes.data))
+        if own > stratum or c.by_z[stratum] < 2:
             continue
         x_digest, x_states = digest_totals(c.by_x, x_start, x_end, 1)
         y_digest, y_states = digest_totals(c.by_y, y_start, y_end, y_step)
@@ -114,8 +121,8 @@ def fit_null(null: NullDistribution, c: Counter, pearson: bool, lane: int, lanes
         moments = null.known_moments[slot]
         if null.known_keys[slot] != key:
             null.known_keys[slot] = key
-            x_groups = group_totals(c.by_x, x_start, x_end, 1, null.margins[np.uint64(not is_x_first)])
-            y_groups = group_totals(c.by_y, y_start, y_end, y_step, null.margins[np.uint64(is_x_first)])
+            x_groups = group_totals(c.by_x, x_start, x_end, 1, null.margins[np.uint64(not is_x_first)], null.totals)
+            y_groups = group_totals(c.by_y, y_start, y_end, y_step, null.margins[np.uint64(is_x_first)], null.totals)
             row_groups, column_groups = (x_groups, y_groups) if is_x_first else (y_groups, x_groups)
             _fit_stratum(null, row_groups, column_groups, c.rows.unit, pearson, moments)
         null.mean += moments[0]
@@ -131,11 +138,9 @@ def _fit_stratum(
     """Fill `moments` with one stratum's mean, variance, third cumulant and live rows."""
     rows = null.margins[0, :row_groups]
     columns = null.margins[1, :column_groups]
-    spare = null.margins[2]
     if unit != 1:
         rows = null.margins[2, : in_whole_rows(rows, unit, null.margins[2])]
         columns = null.margins[3, : in_whole_rows(columns, unit, null.margins[3])]
-        spare = null.margins[0]
     r, n = states_and_rows(rows)
     c, _ = states_and_rows(columns)
     if r < 2 or c < 2:
@@ -143,7 +148,9 @@ def _fit_stratum(
     elif pearson:
         mean, variance, third = pearson_moments(n, rows, columns)
     else:
-        mean, variance, third = g2_moments(n, rows, columns, spare, null.cells)
+        if len(rows) > len(columns):  # a tile is wider than it is high
+            rows, columns = columns, rows
+        mean, variance, third = g2_moments(n, rows, columns, null.tiles)
     moments[0] = np.rint(mean / GRAIN) * GRAIN
     moments[1] = np.rint(variance / GRAIN) * GRAIN
     moments[2] = np.rint(third / GRAIN) * GRAIN

@@ -9,14 +9,24 @@ import math
 import numpy as np
 
 from bncore._runtime import vectors
-from bncore._runtime.compiler import leaf
-from bncore._runtime.vectors import WIDTH, Vector
+from bncore._runtime.compiler import inlined, leaf
+from bncore._runtime.vectors import Vector
 from bncore.independence.margins import TIMES, TOTAL
 
-LARGE_CELL = 10.0  # from this expected count up, a series in its inverse is as good as the sum over all counts
-NEGLIGIBLE = 1e-7  # the probability at which that sum stops
-LEAST_TERMS = 3
-N_LOG_N = np.array([n * math.log(max(n, 1)) for n in range(64)])  # as far as it can go
+LARGE_CELL = 10.0  # from this expected count up, a series in its inverse is as good as the exact sum
+NEGLIGIBLE = 1e-5  # the term at which that sum stops
+MOST_TERMS = 48  # more than it can need
+
+
+def _differences() -> np.ndarray:
+    """[j, function]: the j-th forward differences at 0 of g(k) = k log k, of k g(k) and of g(k)²."""
+    k = np.arange(MOST_TERMS)
+    g = np.array([n * math.log(n or 1) for n in range(MOST_TERMS)])
+    functions = np.column_stack([g, k * g, g * g])
+    return np.array([np.diff(functions, j, axis=0)[0] for j in range(MOST_TERMS)])
+
+
+DIFFERENCES = _differences()
 
 
 @leaf
@@ -50,9 +60,7 @@ def _inverse_shares(n: float, margin: np.ndarray) -> tuple[float, float, float, 
 
 
 @leaf
-def g2_moments(
-    n: float, rows: np.ndarray, columns: np.ndarray, scratch: np.ndarray, cells: np.ndarray
-) -> tuple[float, float, float]:
+def g2_moments(n: float, rows: np.ndarray, columns: np.ndarray, scratch: np.ndarray) -> tuple[float, float, float]:
     """The mean and variance of G², and a rough third cumulant.
 
     G² is a sum of deviances, one for each cell. Each is taken as its mean, plus `slope` times the cell's count, plus
@@ -63,45 +71,69 @@ def g2_moments(
         linear   t (N − t) on the diagonal, and −t t' off it              (over N² (N − 1))
         square   pairs(t) pairs(N − t) on it, and pairs(t) pairs(t') off  (over `_square_scale`)
 
-    `scratch` is [group of columns, 2]. `cells` is scratch too: three rows, each WIDTH longer than all pairs of groups.
+    A vector is a tile of two rows by four columns. `scratch[i]` and `scratch[i + 1]` gather the slopes and the
+    curvatures of rows i and i + 1.
     """
-    if _is_small(n, rows[0, TOTAL], columns[0, TOTAL]):  # the smallest cell
-        _work_out_small_cells(n, rows, columns, cells)
-    small = np.uint64(0)
-    for j in range(len(columns)):
-        scratch[j, 0] = scratch[j, 1] = 0.0
-    mean = linear = square = all_slopes = all_curvatures = 0.0
-    for i in range(len(rows)):
-        r = rows[i, TOTAL]
-        row_slopes = row_curvatures = row_linear = row_square = 0.0
-        for j in range(len(columns)):
-            c = columns[j, TOTAL]
-            times = columns[j, TIMES]
-            if _is_small(n, r, c):
-                expected, slope, curvature = cells[0, small], cells[1, small], cells[2, small]
-                small += np.uint64(1)
-            else:
-                expected, slope, curvature = _large_cell(n, r, c)
-            mean += rows[i, TIMES] * times * expected
-            row_slopes += times * c * slope
-            row_curvatures += times * _pairs(c) * curvature
-            row_linear += times * c * n * slope * slope
-            row_square += times * _square_excess(n, c) * curvature * curvature
-            scratch[j, 0] += rows[i, TIMES] * r * slope
-            scratch[j, 1] += rows[i, TIMES] * _pairs(r) * curvature
-        linear += rows[i, TIMES] * r * n * (row_linear - row_slopes * row_slopes)
-        square += rows[i, TIMES] * _square_excess(n, r) * (row_square + row_curvatures * row_curvatures)
-        all_slopes += rows[i, TIMES] * r * row_slopes
-        all_curvatures += rows[i, TIMES] * _pairs(r) * row_curvatures
-    for j in range(len(columns)):
-        linear -= columns[j, TIMES] * columns[j, TOTAL] * n * scratch[j, 0] * scratch[j, 0]
-        square += columns[j, TIMES] * _square_excess(n, columns[j, TOTAL]) * scratch[j, 1] * scratch[j, 1]
+    means = linear_terms = square_terms = slope_terms = curvature_terms = zero = vectors.spread(0.0)
+    for i in range(0, len(rows), 2):
+        vectors.store(scratch[i], zero)
+        vectors.store(scratch[i + 1], zero)
+    for j in range(0, len(columns), 4):
+        c, c_times = _across(columns[j])
+        slopes = curvatures = own_linear = own_square = zero
+        for i in range(0, len(rows), 2):
+            r, r_times = _down(rows[i])
+            expected, slope, curvature = _cells(n, r, c)
+            means += r_times * c_times * expected
+            slopes += r_times * r * slope
+            own_linear += r_times * r * slope * slope
+            curvatures += r_times * _pairs(r) * curvature
+            own_square += r_times * _square_excess(n, r) * curvature * curvature
+            vectors.store(scratch[i], vectors.load(scratch[i]) + c_times * c * slope)
+            vectors.store(scratch[i + 1], vectors.load(scratch[i + 1]) + c_times * _pairs(c) * curvature)
+        linear_terms += c_times * c * n * (n * own_linear - slopes * _column_sums(slopes))
+        square_terms += c_times * _square_excess(n, c) * (own_square + curvatures * _column_sums(curvatures))
+    for i in range(0, len(rows), 2):
+        r, r_times = _down(rows[i])
+        slopes, curvatures = vectors.load(scratch[i]), vectors.load(scratch[i + 1])
+        linear_terms -= r_times * r * n * slopes * _row_sums(slopes)
+        square_terms += r_times * _square_excess(n, r) * curvatures * _row_sums(curvatures)
+        slope_terms += r_times * r * slopes
+        curvature_terms += r_times * _pairs(r) * curvatures
+    mean, linear, square = vectors.total(means), vectors.total(linear_terms), vectors.total(square_terms)
+    all_slopes, all_curvatures = vectors.total(slope_terms), vectors.total(curvature_terms)
     variance = (linear + all_slopes * all_slopes) / (n * n * (n - 1))
     if n > 3:
         variance += (square + all_curvatures * all_curvatures) / _square_scale(n)
     # The third cumulant is four times the variance on a full table, where the variance is twice the mean. That ratio
     # falls to about half where G² only counts a few coincidences, and to nothing in a stratum of two rows.
     return mean, variance, variance * (2 + variance / mean) * (n - 2) / n
+
+
+@inlined
+def _down(group: np.ndarray) -> tuple[Vector, Vector]:
+    """The TOTAL and TIMES of this group and the next, as a tile's rows."""
+    groups = vectors.load(group)
+    return vectors.pick(groups, (0, 0, 0, 0, 2, 2, 2, 2)), vectors.pick(groups, (1, 1, 1, 1, 3, 3, 3, 3))
+
+
+@inlined
+def _across(group: np.ndarray) -> tuple[Vector, Vector]:
+    """Of this group and the next three, as its columns."""
+    groups = vectors.load(group)
+    return vectors.pick(groups, (0, 2, 4, 6, 0, 2, 4, 6)), vectors.pick(groups, (1, 3, 5, 7, 1, 3, 5, 7))
+
+
+@inlined
+def _row_sums(tile: Vector) -> Vector:
+    """In each lane, the sum of its row."""
+    tile += vectors.pick(tile, (1, 0, 3, 2, 5, 4, 7, 6))
+    return tile + vectors.pick(tile, (2, 3, 0, 1, 6, 7, 4, 5))
+
+
+@inlined
+def _column_sums(tile: Vector) -> Vector:
+    return tile + vectors.pick(tile, (4, 5, 6, 7, 0, 1, 2, 3))
 
 
 @leaf
@@ -120,75 +152,56 @@ def _square_scale(n: float) -> float:
     return n * (n - 3) * _pairs(n - 1) * _pairs(n - 1) / 2
 
 
-@leaf
-def _work_out_small_cells(n: float, rows: np.ndarray, columns: np.ndarray, cells: np.ndarray) -> None:
-    """Fill `cells` with the mean, slope and curvature of each small cell, row by row."""
-    means, slopes, curvatures = cells[0], cells[1], cells[2]
-    count = np.uint64(0)
-    for i in range(len(rows)):
-        for j in range(len(columns)):
-            means[count], slopes[count] = rows[i, TOTAL], columns[j, TOTAL]  # until they are worked out
-            count += np.uint64(_is_small(n, rows[i, TOTAL], columns[j, TOTAL]))
-    for spare in range(np.uint64(WIDTH)):
-        means[count + spare] = slopes[count + spare] = 1.0
-    for first in range(0, np.int64(count), WIDTH):
-        mean, slope, curvature = _small_cells(n, vectors.load(means[first:]), vectors.load(slopes[first:]))
-        vectors.store(means[first:], mean)
-        vectors.store(slopes[first:], slope)
-        vectors.store(curvatures[first:], curvature)
+@inlined
+def _cells(n: float, r: Vector, c: Vector) -> tuple[Vector, Vector, Vector]:
+    """The mean, slope and curvature of each cell's deviance, 2 (k log(k/e) − k + e), where its count k has mean e."""
+    limit = LARGE_CELL * n
+    mean = slope = curvature = vectors.spread(0.0)
+    if vectors.any_positive(limit - r * c):
+        mean, slope, curvature = _small_cells(n, r, c)
+    if vectors.any_positive(r * c - (limit - 1)):
+        large_mean, large_slope, large_curvature = _large_cells(n, r, c)
+        mean = vectors.if_above(limit, r * c, mean, large_mean)
+        slope = vectors.if_above(limit, r * c, slope, large_slope)
+        curvature = vectors.if_above(limit, r * c, curvature, large_curvature)
+    return mean, slope, curvature
 
 
-@leaf
-def _is_small(n: float, r: float, c: float) -> bool:
-    return r * c < LARGE_CELL * n
-
-
-@leaf
+@inlined
 def _small_cells(n: float, r: Vector, c: Vector) -> tuple[Vector, Vector, Vector]:
-    """The mean, slope and curvature of the deviance 2 (k log(k/e) − k + e), summed over the hypergeometric count k.
+    """By Newton's series: the mean of f(k) is Σ Δʲf(0) · E[k choose j]. A large cell's lanes are not to be used.
 
-    The curvature is that which gives all the variance that the slope leaves.
+    For the hypergeometric count, that last `term` is (r choose j)(c choose j) / (N choose j). The curvature is that
+    which gives all the variance that the slope leaves.
     """
-    e = r * c / n
-    tangent = vectors.log(e) + 1
-    others = n - r - c
-    k = vectors.if_above(0, others, 0 - others)
-    starts_at_zero = not vectors.any_positive(k)
-    weight = vectors.spread(1.0)
-    total = first = second = with_count = vectors.spread(0.0)
-    terms = 0
-    while vectors.any_positive(weight):
-        k_log_k = vectors.spread(N_LOG_N[terms]) if starts_at_zero else vectors.look_up(N_LOG_N, k)
-        half = k_log_k - k * tangent + e  # of the deviance
-        weighted = weight * half
-        total += weight
-        first += weighted
-        second += weighted * half
-        with_count += weighted * k
-        rising = (r - k) * (c - k)
-        k += 1
-        weight *= rising / (k * (others + k))
-        terms += 1
-        if terms >= LEAST_TERMS:
-            weight = vectors.if_above(weight, NEGLIGIBLE * total, weight)
-    scale = 2 / total
-    mean = first * scale
-    covariance = with_count * scale - e * mean
-    slope = covariance * n * (n - 1) / (e * (n - r) * (n - c))
-    spread = _pairs(r) * _pairs(n - r) * _pairs(c) * _pairs(n - c)  # 0 if the count has two values, and so a line fits
-    left = 2 * second * scale - mean * mean - slope * covariance
-    curvature = vectors.sqrt(vectors.if_above(left, 0, left) * _square_scale(n) / spread)
-    return mean, slope, vectors.if_above(spread, 0, curvature)
+    e = r * (1 / n) * c
+    log_e = vectors.log(e)
+    term = vectors.if_above(LARGE_CELL * n, r * c, _pairs(r) * (0.5 / _pairs(n)) * _pairs(c), 0)
+    # The means of g(k), k g(k) and g(k)², none of which has a term before j = 2.
+    g, with_count, squared = term * DIFFERENCES[2, 0], term * DIFFERENCES[2, 1], term * DIFFERENCES[2, 2]
+    for j in range(2, min(int(n), MOST_TERMS - 1)):
+        term *= (r - j) * (c - j) * (1 / ((j + 1) * (n - j)))
+        g += term * DIFFERENCES[j + 1, 0]
+        with_count += term * DIFFERENCES[j + 1, 1]
+        squared += term * DIFFERENCES[j + 1, 2]
+        if not vectors.any_positive(term - NEGLIGIBLE):
+            break
+    covariance = with_count - e * g
+    gradient = covariance * (n * n * (n - 1) / (r * (n - r) * c * (n - c)))
+    left = squared - g * g - gradient * covariance
+    spread = _pairs(r) * _pairs(n - r) * (_pairs(c) * _pairs(n - c))  # 0 if the count has two values, so a line fits
+    curvature = vectors.sqrt(vectors.if_above(left * spread, 0, left * (_square_scale(n) / spread), 0))
+    return 2 * (g - e * log_e), 2 * (gradient - log_e - 1), 2 * curvature
 
 
-@leaf
-def _large_cell(n: float, r: float, c: float) -> tuple[float, float, float]:
-    """As `_small_cells`, for one, from the Taylor series of the deviance about the expected count e."""
-    p = r * (1 / n)  # these quotients are the same for a whole stratum, and so are worked out once
+@inlined
+def _large_cells(n: float, r: Vector, c: Vector) -> tuple[Vector, Vector, Vector]:
+    """From the Taylor series of the deviance about e."""
+    p = r * (1 / n)  # the quotients of N are worked out once for a whole stratum
     q = c * (1 / n)
     inverse = n / (r * c)
-    dispersion = (1 - p) * (1 - q) * (n / (n - 1))  # the count's variance over e
-    skew = (1 - 2 * p) * (1 - 2 * q) * (n / (n - 2))  # its third cumulant over its variance
+    dispersion = (1 - p) * (n / (n - 1)) * (1 - q)  # the count's variance over e
+    skew = (1 - 2 * p) * (n / (n - 2)) * (1 - 2 * q)  # its third cumulant over its variance
     kurtosis = (1 - 6 * p * (1 - p)) * (1 - 6 * q * (1 - q))  # and its fourth
     first_order = dispersion / 2 - skew * (1 / 3)
     second_order = kurtosis * (1 / 6) + dispersion * (dispersion - skew)

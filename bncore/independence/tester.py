@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -52,19 +52,16 @@ class Tester(Struct):
     units: float  # in a nat
     table: np.ndarray  # n log n, in those units
     sums: np.ndarray  # the last table's `entropy_sums`
-    by_stratum: np.ndarray  # scratch
 
     def __init__(self, rows: Rows, test: str, sparse: str) -> None:
         units = units_per_nat(rows.total)
-        counter = Counter(rows)
         super().__init__(
-            counter=counter,
+            counter=Counter(rows),
             null=NullDistribution(rows),
             pearson=check_choice("test", test, TESTS) == "x2",
             safe=check_choice("sparse rule", sparse, SPARSE_RULES) == "safe",
             units=units,
             table=n_log_n_table(units),
-            by_stratum=np.empty((2, len(counter.by_z)), np.int32),
             sums=own_words(4),
         )
 
@@ -82,9 +79,9 @@ def independence_test(
     data = as_data(table, names)
     places = np.array([data.position[name] for name in names])
     tester = Tester(rows_of(data), test, sparse)
-    statistic, degrees = _run_test(tester, places[0], places[1:2], places[2:])
+    _count(tester, places[0], places[1:2], places[2:])
+    statistic, degrees, (mean, variance, third_cumulant) = _measure(tester)
     if tester.safe:
-        mean, variance, third_cumulant = _null_moments(tester)
         log_p = log_tail(statistic, mean, variance, third_cumulant)
     else:
         mean, variance = degrees, 2 * degrees
@@ -96,34 +93,50 @@ def independence_test(
 
 
 @leaf
-def _run_test(tester: Tester, x: int, y: np.ndarray, given: np.ndarray) -> tuple[float, float]:
-    """The statistic and the degrees of freedom."""
+def _count(tester: Tester, x: int, y: np.ndarray, given: np.ndarray) -> None:
     begin(tester.counter, given, x, y)
-    statistic = count_statistic(tester, np.int64(0), False)
-    if tester.safe:
-        return statistic, occupied_degrees(tester.counter, tester.by_stratum)[0]
-    return statistic, nominal_degrees(tester.counter.rows, x, y[0], given)
+    count_table(tester, np.int64(0))
 
 
-def _null_moments(tester: Tester) -> list[float]:
-    """The mean, variance and third cumulant for the table that was last counted. Threads share a large one's strata."""
-    counter = tester.counter
+def _measure(tester: Tester) -> tuple[float, float, list[float]]:
+    """The counted table's statistic and degrees; and, under the safe rule, its null mean, variance and third cumulant.
 
-    def fit_share(lane: Lane) -> list[float]:
+    On a large table, other threads begin on the strata's moments while the first works out the statistic.
+    """
+    counter, taken = tester.counter, np.zeros(1, np.int64)
+
+    def measure_share(lane: Lane) -> tuple[Any, list[float]]:
+        found = None if lane.number else _statistic_and_degrees(tester)
         null = NullDistribution(counter.rows) if lane.number else tester.null
-        fit_null(null, counter, tester.pearson, *lane)
-        return [null.current(name) for name in ("mean", "variance", "third_cumulant")]
+        if tester.safe:
+            fit_null(null, counter, tester.pearson, taken)
+        return found, [null.current(name) for name in ("mean", "variance", "third_cumulant")]
 
-    shares = in_lanes(fit_share, heavy=counter.current("cells") > HEAVY_CELLS, brief=True)
-    return [sum(moment) for moment in zip(*shares, strict=True)]
+    is_heavy = bool(tester.safe) and counter.current("cells") > HEAVY_CELLS
+    ((statistic, degrees), *_), shares = zip(*in_lanes(measure_share, heavy=is_heavy, brief=True), strict=True)
+    return statistic, degrees, [sum(moment) for moment in zip(*shares, strict=True)]
 
 
 @leaf
-def count_statistic(tester: Tester, j: int, has_sums: bool) -> float:
-    """Count the counter's `j`-th table, and give its statistic. The tester may already have its `sums`."""
+def _statistic_and_degrees(tester: Tester) -> tuple[float, float]:
     c = tester.counter
-    tabulate(c, j)
-    add_margins(c)
+    statistic = statistic_of(tester, False)
+    if tester.safe:
+        return statistic, occupied_degrees(c)[0]
+    return statistic, nominal_degrees(c.rows, c.variables[c.depth - 1], c.ys[0], c.variables[: c.depth - 1])
+
+
+@leaf
+def count_table(tester: Tester, j: int) -> None:
+    """Count the counter's `j`-th table, with its margins."""
+    tabulate(tester.counter, j)
+    add_margins(tester.counter)
+
+
+@leaf
+def statistic_of(tester: Tester, has_sums: bool) -> float:
+    """Of the table that was last counted. The tester may already have its `sums`."""
+    c = tester.counter
     if tester.pearson:
         return pearson_chi_squared(c, tester.units) * c.rows.unit
     if not has_sums:
@@ -135,5 +148,5 @@ def count_statistic(tester: Tester, j: int, has_sums: bool) -> float:
 def calibrated_log_p(tester: Tester, statistic: float) -> float:
     """The safe rule's log p-value for the table that was last counted."""
     null = tester.null
-    fit_null(null, tester.counter, bool(tester.pearson), np.int64(0), np.int64(1))
+    fit_null(null, tester.counter, bool(tester.pearson), tester.sums[:0])
     return log_tail(statistic, null.mean, null.variance, null.third_cumulant)

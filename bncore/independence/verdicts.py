@@ -10,12 +10,12 @@ import numpy as np
 
 from bncore._runtime.compiler import leaf
 from bncore._runtime.structs import Struct
-from bncore.counts.cache import KEYS, MISSING, MIXER, new_cache, recall, remember, remember_float, set_key
+from bncore.counts.cache import KEYS, MISSING, MIXER, expect, new_cache, recall, remember, remember_float, set_key
 from bncore.counts.contingency import begin
 from bncore.independence.chi_squared_tail import log_chi_squared_tail
 from bncore.independence.degrees_of_freedom import nominal_degrees, occupied_degrees
 from bncore.independence.statistics import XYZ, XZ, YZ, Z, g2
-from bncore.independence.tester import Tester, calibrated_log_p, count_statistic
+from bncore.independence.tester import Tester, calibrated_log_p, count_table, statistic_of
 
 NO_POWER = math.copysign(math.nan, 1)
 DETERMINED = math.copysign(math.nan, -1)
@@ -100,6 +100,10 @@ def give_verdicts(judge: Judge, x: int, ys: np.ndarray, given: np.ndarray, verdi
     given_key = set_key(keys, needed)
     most_degrees = rows.total * rows.unit / (ROWS_PER_DEGREE * 2.0 ** (len(given) - 2))
     is_x_determined = _follows_from(judge, x, given)
+    for y in ys if len(given) else ys[:0]:
+        expect(judge.found.cache, key + MIXER * keys[y])
+        expect(judge.found.cache, _sum_key(keys, given_key, x, y, YZ))
+        expect(judge.found.cache, _sum_key(keys, given_key, x, y, XYZ))
     missed = 0
     for j in range(len(ys)):
         y = ys[j]
@@ -128,7 +132,8 @@ def give_verdicts(judge: Judge, x: int, ys: np.ndarray, given: np.ndarray, verdi
             known = _recall_verdict(judge, key, given_key, x, y, degrees, verdicts[places[i] :])
             if known == VERDICT:
                 continue
-        statistic = count_statistic(tester, i, known == SUMS)
+        count_table(tester, i)
+        statistic = statistic_of(tester, known == SUMS)
         verdict = _plain_verdict(judge, statistic, degrees)
         if math.isnan(verdict):
             verdict = _calibrated_verdict(judge, statistic, x, y, len(given) > 0)
@@ -221,7 +226,7 @@ def _plain_verdict(judge: Judge, statistic: float, degrees: float) -> float:
 def _calibrated_verdict(judge: Judge, statistic: float, x: int, y: int, is_conditional: bool) -> float:
     tester = judge.tester
     if not tester.pearson and statistic > PLAIN_MARGIN:
-        degrees, pearson_mean = occupied_degrees(tester.counter, tester.by_stratum)
+        degrees, pearson_mean = occupied_degrees(tester.counter)
         ceiling = MEAN_CEILING * pearson_mean
         if statistic > ceiling + PLAIN_DEVIATIONS * math.sqrt(2 * ceiling) + PLAIN_MARGIN:
             log_p = log_chi_squared_tail(statistic, degrees)

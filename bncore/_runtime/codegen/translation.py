@@ -72,7 +72,7 @@ def translate(function: Any, arguments: tuple[Any, ...], options: dict[str, Any]
     contexts = Typing(cpu_target.typing_context, options["_nrt"]), cpu_target.target_context
     result = _Pipeline(*contexts, library, arguments, None, flags, {}).compile_extra(function)
     result.fndesc.typemap = result.fndesc.calltypes = None  # large, of no more use, and not to be pickled
-    if library.size > MOST_INLINED:
+    if library.size > MOST_INLINED and not flags.forceinline:
         library = library.built(result.fndesc.llvm_func_name)
     return Body(result.signature, result.fndesc, library)
 
