@@ -16,6 +16,7 @@ from bncore.inference.model import Layout
 BLOCK = 512
 DRAWS_PER_TASK = 500_000  # about a millisecond
 FEW_STATES = 4  # up to so many, comparing with every threshold is quicker than a search
+FEW_ROWS = 6  # and up to so many, trying each row on all the samples is quicker than looking up their own
 DRAW_BITS = 31  # a draw is a whole number below 2 ** 31, so that a probability of 1 fits in 32 bits too
 ROWS, DRAWS, BOUNDS = -3, -2, -1  # the scratch rows of a block
 
@@ -104,14 +105,19 @@ def find_rows(layout: Layout, node: int, block: np.ndarray, count: int) -> None:
 
 @leaf
 def draw(
-    thresholds: np.ndarray, node: int, size: int, stream: np.uint64, first: int, block: np.ndarray, count: int
+    layout: Layout, thresholds: np.ndarray, node: int, stream: np.uint64, first: int, block: np.ndarray, count: int
 ) -> None:
     """After `find_rows`, draw the node's state in the samples from number `first` on."""
     rows, draws, states = block[ROWS], block[DRAWS], block[node]
+    size, start, end = layout.sizes[node], layout.table_start[node], layout.table_start[node + 1]
     counter = stream + np.uint64(first) * STEP
     for r in range(count):
         draws[r] = splitmix64(counter, 0) >> np.uint64(64 - DRAW_BITS)
         counter += STEP  # few processors multiply vectors of words quickly
+    if size <= FEW_STATES and end - start <= FEW_ROWS * size:
+        for row in range(start, end, size):
+            _draw_from_row(thresholds[row : row + size], np.uint32(row), rows, draws, states[:count])
+        return
     if size <= FEW_STATES:
         second, third = thresholds[1:], thresholds[2:]
         for r in range(count):
@@ -137,6 +143,18 @@ def draw(
 
 
 @leaf
+def _draw_from_row(own: np.ndarray, row: np.uint32, rows: np.ndarray, draws: np.ndarray, states: np.ndarray) -> None:
+    """For the samples in this row, whose thresholds these are. The last is above every draw, so it may be repeated."""
+    last = len(own) - 1
+    low, middle, high = own[0], own[min(1, last)], own[min(2, last)]
+    for r in range(len(states)):
+        drawn, earlier = draws[r], states[r]
+        state = np.uint32(low <= drawn) + np.uint32(middle <= drawn) + np.uint32(high <= drawn)
+        mask = np.uint32(-np.int32(rows[r] == row))  # an `if` would not be vectorised
+        states[r] = np.uint32(state) & mask | earlier & ~mask
+
+
+@leaf
 def _sample(
     layout: Layout,
     thresholds: np.ndarray,
@@ -156,6 +174,6 @@ def _sample(
                     states[r] = column[r]
             else:
                 find_rows(layout, node, block, count)
-                draw(thresholds, node, layout.sizes[node], streams[node], first, block, count)
+                draw(layout, thresholds, node, streams[node], first, block, count)
                 for r in range(count):
                     column[r] = states[r]

@@ -130,7 +130,7 @@ def _weigh(
             node = nodes[i]
             find_rows(layout, node, block, count)
             if case[node] == BLANK:
-                draw(thresholds, node, layout.sizes[node], streams[node], first, block, count)
+                draw(layout, thresholds, node, streams[node], first, block, count)
             if weighted[node]:
                 in_logs |= _multiply(weights, logs, gains, rows, count)
         if in_logs or unit != 0:
