@@ -6,7 +6,7 @@ import numpy as np
 
 from bncore._runtime.compiler import kernel
 from bncore.learners.constraint.node_lists import NOBODY, members
-from bncore.learners.constraint.orientation import direct_skeleton, tested_colliders, unshielded_triples
+from bncore.learners.constraint.orientation import Triple, direct_skeleton, tested_colliders, unshielded_triples
 from bncore.learners.constraint.separating_sets import Search, next_item, pool_of, try_subsets
 from bncore.learners.constraint.skeleton import IndependenceOptions, PairTests
 from bncore.learners.problem import Learned, Problem
@@ -17,7 +17,7 @@ def pc(problem: Problem, **options: Unpack[IndependenceOptions]) -> Learned:
     tests = PairTests(problem, **options)
     joined = tests.joinable & ~(tests.marginal > tests.log_alpha) | tests.fixed
     pending = joined & ~tests.fixed
-    separations: dict[tuple[int, int], tuple[float, list[int]]] = {}
+    partings: list[tuple[np.ndarray, np.ndarray]] = []
     size = 0
     while pending.any():
         size += 1
@@ -27,20 +27,33 @@ def pc(problem: Problem, **options: Unpack[IndependenceOptions]) -> Learned:
         xs = np.arange(problem.n) if size == 1 else tests.largest_first(pending)
         for found, logs in tests.run_round(_prune, len(xs), xs, size, pending, joined, dependent):
             joined[found[:, 1], found[:, 0]] = False
-            for (x, y, *given), log_p in zip(found.tolist(), logs.tolist(), strict=True):
-                separations[x, y] = log_p, given
+            if len(found):
+                partings.append((found, logs))
         pending = dependent & joined
     triples = unshielded_triples(joined)
     was_tested = tests.joinable[triples[:, 0], triples[:, 2]]
-    evidence = {}
-    for a, middle, b in triples[was_tested].tolist():
-        # Where both ends found a separating set, the earlier end's counts.
-        log_p, given = separations.get((a, b)) or separations.get((b, a)) or (tests.marginal[a, b], [])
-        if middle not in given:
-            evidence[a, middle, b] = log_p
     tests.pools[:] = joined
     untested = tested_colliders(tests, triples[~was_tested])
-    return direct_skeleton(tests, joined, [*sorted(evidence, key=evidence.__getitem__), *untested])
+    return direct_skeleton(tests, joined, [*_colliders(tests, triples[was_tested], partings), *untested])
+
+
+def _colliders(tests: PairTests, triples: np.ndarray, partings: list[tuple[np.ndarray, np.ndarray]]) -> list[Triple]:
+    """The triples whose middle is not in the set that separated their ends, by the p-value of that test."""
+    firsts, lasts = triples[:, 0], triples[:, 2]
+    are_ends = np.zeros_like(tests.fixed)
+    are_ends[firsts, lasts] = are_ends[lasts, firsts] = True
+    separations = {}
+    for found, logs in partings:
+        wanted = are_ends[found[:, 0], found[:, 1]]
+        for (x, y, *given), log_p in zip(found[wanted].tolist(), logs[wanted].tolist(), strict=True):
+            separations[x, y] = log_p, given
+    evidence: dict[Triple, float] = {}
+    for (a, middle, b), alone in zip(triples.tolist(), tests.marginal[firsts, lasts].tolist(), strict=True):
+        # Where both ends found a separating set, the earlier end's counts.
+        log_p, given = separations.get((a, b)) or separations.get((b, a)) or (alone, [])
+        if middle not in given:
+            evidence[a, middle, b] = log_p
+    return sorted(evidence, key=evidence.__getitem__)
 
 
 @kernel

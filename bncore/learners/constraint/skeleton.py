@@ -67,7 +67,6 @@ class PairTests:
         # Room for some tests a pair; but no more than a table is worth, since a large cache is slow to read.
         found = Findings(n, min(24 * n * n, 256 * table_cost))
         self.marginal = found.marginal
-        problem.rows.add_panels()
         self.searches = [
             Search(
                 Judge(Tester(problem.rows, test, sparse), self.log_alpha, found),
@@ -83,9 +82,14 @@ class PairTests:
             )
             for _ in range(thread_count() if self.heavy else 1)
         ]
-        self.run_round(fill_marginal, n)
+        self.run_round(self._test_pairs, n)
         mirror(self.marginal)
         self._copies = found.unite_copies(problem.data.sizes) if self.safe else []
+
+    def _test_pairs(self, search: Search) -> None:
+        if search is self.searches[0]:  # the other threads count in other ways until the panels are ready
+            self.problem.rows.add_panels()
+        fill_marginal(search)
 
     def largest_first(self, sets: np.ndarray) -> np.ndarray:
         """The variables, by about how long their tests on these sets take: no thread should start a long one last."""
