@@ -94,7 +94,10 @@ def columns() -> Measures:
     tables = {count: random_network(count, 0).sample(200) for count in (1250, 5000)}
     for method in "auto", "pc", "mmhc":
         bn.learn(tables[1250].iloc[:, :300], method)
-        few, many = (timeit.timeit(partial(bn.learn, rows, method), number=1) for rows in tables.values())
+        small, large = (timeit.Timer(partial(bn.learn, rows, method)) for rows in tables.values())
+        # The machine's speed drifts, so the small table is timed for about as long as the large one.
+        first, many = small.timeit(1), large.timeit(1)
+        few = np.mean([first, *small.repeat(int(many / first), 1)])
         yield f"{method} on 5,000 synthetic columns by 200 rows", many, "s"
         yield "the same, over 1,250 columns, which have a sixteenth of the pairs", many / few, "times"
 

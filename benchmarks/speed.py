@@ -22,6 +22,9 @@ PEER_PATIENCE = 5
 FAR_BEHIND = 110  # a peer also gets so many times bncore's time, so that a lower bound can pass a goal
 MOST_PATIENCE = 40
 RESTART = 1.5  # a peer is not stopped sooner than this, since starting it again takes as long
+PASSES = 3  # a busy spell on the machine can outlast all of a short case's runs, so those are timed again later
+SHORT = 1  # seconds for the fastest peer
+CLOSE = 1.5  # a peer within so many times the fastest is timed again too
 GOALS = {10: "goals: 10 times, and 80 at searching", 80: None}
 KEY = list(Case._fields)
 # How far a peer's answer may be from ours. Searches break ties differently, and sampling and folds are random.
@@ -78,6 +81,21 @@ def race(case: Case, root: Path, patience: float) -> list[dict]:
     return results
 
 
+def race_again(case: Case, root: Path, results: list[dict]) -> None:
+    """Time bncore and its closest peers on a short case once more. Each keeps its best, and its first pass's."""
+    finished = {result["library"]: result for result in results if "seconds" in result}
+    fastest = min((finished[peer.name]["seconds"] for peer in PEERS if peer.name in finished), default=np.inf)
+    if fastest > SHORT:
+        return
+    folder, _ = prepare(case, root)
+    for contestant in OURS + PEERS:
+        result = finished.get(contestant.name)
+        if result and (contestant in OURS or result["seconds"] <= CLOSE * fastest):
+            result.setdefault("first_pass", result["seconds"])
+            again = contestant.time(case, folder, OUR_PATIENCE)
+            result["seconds"] = min(result["seconds"], again.get("seconds", np.inf))
+
+
 def ratios(times: pd.DataFrame) -> pd.DataFrame:
     """A row a case: the fastest peer, and its time over each of ours. If all were stopped, it is a `lower_bound`."""
     is_ours = times["library"].str.startswith("bncore")
@@ -129,23 +147,27 @@ def main() -> None:
     arguments = parser.parse_args()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
     install_bnlearn()
-    results = []
+    results: dict[Case, list[dict]] = {}
     with tempfile.TemporaryDirectory() as root:
         try:
             for case in (case for case in CASES if re.search(arguments.pattern, " ".join(map(str, case)))):
                 try:
-                    results += (raced := race(case, Path(root), arguments.patience))
+                    results[case] = raced = race(case, Path(root), arguments.patience)
                 except bn.datasets.Unavailable as error:
                     print("skipped", *case[1:3], error)
                     continue
                 shown = (f"{r['library']} {r.get('note') or format(r['seconds'], '.2g')}" for r in raced)
                 print(*case[1:], "|", "; ".join(shown), flush=True)
+            for number in range(2, PASSES + 1):
+                print(f"Timing the short cases again, pass {number} of {PASSES}.", flush=True)
+                for case, raced in results.items():
+                    race_again(case, Path(root), raced)
         except KeyboardInterrupt:
             print("Stopped; the results are those of the cases above.")
         finally:
             for contestant in OURS + PEERS:
                 contestant.stop()
-    times = pd.DataFrame(results).assign(hardware=hardware())
+    times = pd.DataFrame([result for raced in results.values() for result in raced]).assign(hardware=hardware())
     table = ratios(times)
     arguments.out.mkdir(parents=True, exist_ok=True)
     times.to_csv(arguments.out / "times.csv", index=False, float_format="%.4g")
