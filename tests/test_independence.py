@@ -161,6 +161,18 @@ def test_neither_threads_nor_the_order_of_the_pair_change_a_digit(test, rows, mo
     assert (shared, vars(shared)) == (alone, vars(alone))
 
 
+def test_huge_moments_do_not_depend_on_the_order_of_the_strata(monkeypatch):
+    # Rare states beside a very common one give χ² an enormous variance.
+    frame = random_frame(0, 6000, [9, 8, 30, 20])
+    x, y, *z = frame.columns
+    is_common = (frame[x] == frame[x][0]) & (frame[y] == frame[y][0])
+    data = bn.Data(frame, counts=np.where(is_common, np.arange(6000) * 37 + 100_000, 1))
+    alone = bn.independence_test(data, x, y, z, test="x2")
+    monkeypatch.setattr(tester, "HEAVY_CELLS", 0)
+    shared = bn.independence_test(data, x, y, z[::-1], test="x2")
+    assert (shared, vars(shared)) == (alone, vars(alone))
+
+
 @given(st.integers(0, 10**6), st.sampled_from(["g2", "x2"]))
 def test_moments_are_the_sum_of_each_stratums_own_though_margins_recur(seed, test):
     frame = random_frame(seed, 240, [4, 3, 40])

@@ -20,6 +20,7 @@ from bncore.independence.permutation_moments import g2_moments, pearson_moments
 
 GRAIN = 2.0**-24  # each stratum's moments are rounded to this, so that the order of the strata cannot change their sum
 EXCESS_STEPS = 256.0  # and likewise each one's mean beyond its degrees is rounded up, to one part in so many
+SHARES = 256  # at most, of a table's strata, for threads to take in turn
 KNOWN_STRATA = 2048  # the margins of small strata recur from test to test, so so many are remembered
 
 
@@ -91,12 +92,14 @@ class NullDistribution(Struct):
 def fit_null(null: NullDistribution, c: Counter, pearson: bool, taken: np.ndarray) -> None:
     """Sum the moments over the strata of the counter's table, which must have its margins.
 
-    Threads that share the strata count those that they have `taken` in one word. For one alone it is empty.
+    Threads that work together count in one word the shares that they have `taken`. For one alone it is empty.
     """
     null.mean = null.variance = null.third_cumulant = null.live_rows = 0.0
     x_size = c.rows.sizes[c.variables[c.depth - 1]]
     x_end = y_end = 0
-    own = -1  # the stratum that this thread took last
+    share = c.strata // SHARES + 1
+    own_end = 0 if len(taken) else c.strata  # of the share that this thread took last
+    own_start = 0
     for stratum in range(c.strata):
         if c.is_sparse:
             x_start, y_start, y_step = x_end, y_end, 1
@@ -107,9 +110,10 @@ def fit_null(null: NullDistribution, c: Counter, pearson: bool, taken: np.ndarra
         else:
             x_start, x_end = stratum * x_size, (stratum + 1) * x_size
             y_start, y_end, y_step = stratum, c.y_cells, c.strata
-        if len(taken) and own < stratum:
-            own = take_ticket(np.int64(taken.ctypes.data))
-        if own > stratum or c.by_z[stratum] < 2:
+        if stratum == own_end:
+            own_start = share * take_ticket(np.int64(taken.ctypes.data))
+            own_end = own_start + share
+        if stratum < own_start or c.by_z[stratum] < 2:
             continue
         x_digest, x_states = digest_totals(c.by_x, x_start, x_end, 1)
         y_digest, y_states = digest_totals(c.by_y, y_start, y_end, y_step)
@@ -155,6 +159,12 @@ def _fit_stratum(
     moments[1] = np.rint(variance / GRAIN) * GRAIN
     moments[2] = np.rint(third / GRAIN) * GRAIN
     moments[3] = n if variance > GRAIN else 0.0
+
+
+@leaf
+def settled(total: float) -> float:
+    """A sum of moments that is too large to be exact loses its last digits, which the strata's order has touched."""
+    return total if total < GRAIN * 2**53 else np.float64(np.float32(total))
 
 
 @leaf

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from bncore.independence.degrees_of_freedom import (
     log_tail,
     nominal_degrees,
     occupied_degrees,
+    settled,
 )
 from bncore.independence.statistics import entropy_sums, g2, pearson_chi_squared
 
@@ -104,17 +105,19 @@ def _measure(tester: Tester) -> tuple[float, float, list[float]]:
     On a large table, other threads begin on the strata's moments while the first works out the statistic.
     """
     counter, taken = tester.counter, np.zeros(1, np.int64)
+    found: list[float] = []
 
-    def measure_share(lane: Lane) -> tuple[Any, list[float]]:
-        found = None if lane.number else _statistic_and_degrees(tester)
+    def measure_share(lane: Lane) -> list[float]:
+        if lane.number == 0:
+            found.extend(_statistic_and_degrees(tester))
         null = NullDistribution(counter.rows) if lane.number else tester.null
         if tester.safe:
             fit_null(null, counter, tester.pearson, taken)
-        return found, [null.current(name) for name in ("mean", "variance", "third_cumulant")]
+        return [null.current(name) for name in ("mean", "variance", "third_cumulant")]
 
-    is_heavy = bool(tester.safe) and counter.current("cells") > HEAVY_CELLS
-    ((statistic, degrees), *_), shares = zip(*in_lanes(measure_share, heavy=is_heavy, brief=True), strict=True)
-    return statistic, degrees, [sum(moment) for moment in zip(*shares, strict=True)]
+    shares = in_lanes(measure_share, heavy=bool(tester.safe) and counter.current("cells") > HEAVY_CELLS, brief=True)
+    statistic, degrees = found
+    return statistic, degrees, [settled(sum(moment)) for moment in zip(*shares, strict=True)]
 
 
 @leaf
@@ -147,6 +150,6 @@ def statistic_of(tester: Tester, has_sums: bool) -> float:
 @leaf
 def calibrated_log_p(tester: Tester, statistic: float) -> float:
     """The safe rule's log p-value for the table that was last counted."""
-    null = tester.null
-    fit_null(null, tester.counter, bool(tester.pearson), tester.sums[:0])
-    return log_tail(statistic, null.mean, null.variance, null.third_cumulant)
+    null, alone = tester.null, tester.sums[:0]
+    fit_null(null, tester.counter, bool(tester.pearson), alone)
+    return log_tail(statistic, null.mean, settled(null.variance), settled(null.third_cumulant))
