@@ -14,7 +14,7 @@ import bncore as bn
 from bncore._runtime.threads import STOP, new_signal, working_for
 from bncore.counts.cache import new_cache
 from bncore.learners.bit_graphs import Rules, pack
-from bncore.learners.local.hill_climb_moves import FEW_PARENTS, Climb, advance
+from bncore.learners.local.hill_climb_moves import Climb, advance
 from bncore.learners.local.look_ahead import Scout, keep_ahead, look_ahead
 from bncore.learners.problem import Problem
 from bncore.scores import SCORES
@@ -52,7 +52,7 @@ def test_greedy_searches_take_the_steps_of_their_naive_twin(seed, name, method):
 
 
 def test_a_climb_can_drop_any_of_very_many_parents():
-    rows = pd.DataFrame(np.random.default_rng(0).integers(2, size=(500, FEW_PARENTS + 4))).add_prefix("v")
+    rows = pd.DataFrame(np.random.default_rng(0).integers(2, size=(500, 11))).add_prefix("v")
     crowded = bn.DAG(rows.columns, [(name, "v0") for name in rows.columns[1:]])
     found, score = bn.learn(rows, "hc", start=crowded), scorer(rows)
     assert found.history[1] == pytest.approx(max(map(score, naive.neighbours(crowded))))

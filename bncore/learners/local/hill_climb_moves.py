@@ -6,19 +6,8 @@ from bncore._runtime.arrays import list_members
 from bncore._runtime.compiler import leaf
 from bncore._runtime.structs import Struct
 from bncore.counts.cache import KEYS
-from bncore.learners.bit_graphs import (
-    ADD,
-    DELETE,
-    NO_MOVE,
-    REVERSE,
-    Rules,
-    apply_move,
-    copy_graph,
-    has_arc,
-)
+from bncore.learners.bit_graphs import ADD, DELETE, NO_MOVE, REVERSE, Rules, apply_move, has_arc, toggle
 from bncore.scores import Scorer, family_score, score_additions
-
-FEW_PARENTS = 7
 
 
 class Climb(Struct):
@@ -28,12 +17,13 @@ class Climb(Struct):
     graph: np.ndarray
     best: np.ndarray
     best_score: float
-    below: np.ndarray  # each node's descendants, in the form of a graph
-    spare: np.ndarray
+    differs: np.ndarray  # families that may not be as in `best`
+    children: np.ndarray  # these two are in the form of a graph
+    below: np.ndarray  # each node's descendants
     scores: np.ndarray  # of each family
-    few: np.ndarray  # [child]: its number of parents and, if few, their list; among many nodes `graph` is slow to read
     gains: np.ndarray  # [child, parent]: of adding or removing that parent; one below 0 may be only an upper bound
     ceiling: np.ndarray  # no legal addition to this child gains more
+    arc_ceiling: np.ndarray  # nor does deleting or reversing an arc into it
     stale: np.ndarray  # families whose gains are out of date
     keys: np.ndarray
     recent: np.ndarray  # keys of the last graphs, which may not be visited again
@@ -47,17 +37,19 @@ class Climb(Struct):
 
     def __init__(self, rules: Rules, start: np.ndarray, tabu: int, patience: int, lanes: int) -> None:
         n = len(start)
+        ceiling, arc_ceiling = np.full((2, n), np.inf)
         super().__init__(
             rules=rules,
             graph=start.copy(),
             best=start.copy(),
             best_score=-np.inf,
-            below=np.zeros_like(start),
-            spare=np.empty_like(start),
+            differs=np.zeros(n, np.uint8),
+            children=np.zeros(start.shape, np.int64),
+            below=np.zeros(start.shape, np.int64),
             scores=np.empty(n),
-            few=np.empty((n, 1 + FEW_PARENTS), np.int64),
             gains=np.empty((n, n)),
-            ceiling=np.full(n, np.inf),
+            ceiling=ceiling,
+            arc_ceiling=arc_ceiling,
             stale=np.ones(n, np.uint8),
             keys=KEYS,
             recent=np.zeros(tabu, np.int64),
@@ -87,9 +79,6 @@ def rescore(climb: Climb, scorer: Scorer, child: int, lane: int) -> None:
     graph, gains = climb.graph, climb.gains[child]
     listed, candidates, found = climb.lists[lane, 0], climb.lists[lane, 1], climb.found[lane]
     parents = listed[: list_members(graph[child], listed)]
-    climb.few[child, 0] = len(parents)
-    for i in range(min(len(parents), FEW_PARENTS)):
-        climb.few[child, 1 + i] = parents[i]
     current = climb.scores[child] = family_score(scorer, child, parents)
     for other in range(len(graph)):
         gains[other] = -np.inf
@@ -108,38 +97,66 @@ def rescore(climb: Climb, scorer: Scorer, child: int, lane: int) -> None:
     top = -np.inf
     for gain in gains:
         top = gain if gain > top else top
-    climb.ceiling[child], climb.stale[child] = top, 0
+    for other in listed[: list_members(climb.children[child], listed)]:  # a reversal changes both families
+        climb.arc_ceiling[other] = np.inf
+    climb.ceiling[child], climb.arc_ceiling[child], climb.stale[child] = top, np.inf, 0
 
 
 @leaf
-def _find_descendants(climb: Climb) -> None:
-    """Rebuild `below` from the sinks up. A node whose descendants change may have new legal parents."""
-    graph, below, parents, ready = climb.graph, climb.below, climb.lists[0, 0], climb.lists[0, 1]
-    waiting, n, height = climb.rules.stack, len(climb.graph), 0
-    for node in range(n):
-        waiting[node] = 0
-    for node in range(n):
-        for parent in parents[: list_members(graph[node], parents)]:
+def _find_descendants(climb: Climb, first: int, end: int) -> None:
+    """Rebuild `below` for this range of nodes and for their ancestors, each after its children.
+
+    A node whose descendants change may have new legal parents.
+    """
+    graph, below, listed, nodes = climb.graph, climb.below, climb.lists[0, 0], climb.lists[0, 1]
+    waiting, fresh, count, done = climb.rules.stack, climb.rules.seen, end - first, 0
+    for node in range(len(graph)):
+        waiting[node], nodes[node] = 0, first + node
+    while done < count:
+        for parent in listed[: list_members(graph[nodes[done]], listed)]:
+            nodes[count] = parent
+            count += waiting[parent] == 0 and not first <= parent < end
             waiting[parent] += 1
-    fresh = climb.spare
-    for node in range(n):
-        for word in range(graph.shape[1]):
-            fresh[node, word] = 0
-        ready[height] = node
+        done += 1
+    height = 0
+    for node in range(first, end):
+        nodes[height] = node
         height += waiting[node] == 0
     while height:
         height -= 1
-        node = ready[height]
-        for word in range(graph.shape[1]):
-            if below[node, word] != fresh[node, word]:
-                below[node, word], climb.ceiling[node] = fresh[node, word], np.inf
-        for parent in parents[: list_members(graph[node], parents)]:
-            for word in range(graph.shape[1]):
-                fresh[parent, word] |= fresh[node, word]
-            fresh[parent, node >> 6] |= 1 << (node & 63)
+        node = nodes[height]
+        for word in range(len(fresh)):
+            fresh[word] = climb.children[node, word]
+        for child in listed[: list_members(fresh, listed)]:
+            for word in range(len(fresh)):
+                fresh[word] |= below[child, word]
+        for word in range(len(fresh)):
+            if below[node, word] != fresh[word]:
+                below[node, word], climb.ceiling[node] = fresh[word], np.inf
+        for parent in listed[: list_members(graph[node], listed)]:
             waiting[parent] -= 1
-            ready[height] = parent
+            nodes[height] = parent
             height += waiting[parent] == 0
+
+
+@leaf
+def _add_descendants(climb: Climb, parent: int, child: int) -> None:
+    """For a new arc. A node that already reaches the child needs nothing, and nor do its ancestors."""
+    below, listed, nodes = climb.below, climb.lists[0, 0], climb.lists[0, 1]
+    listed[0], count, height = parent, 1, 0
+    while True:
+        for node in listed[:count]:
+            if not has_arc(below, child, node):
+                toggle(below, child, node)
+                nodes[height] = node
+                height += 1
+        if not height:
+            return
+        height -= 1
+        node = nodes[height]
+        for word in range(below.shape[1]):
+            below[node, word] |= below[child, word]
+        count = list_members(climb.graph[node], listed)
 
 
 @leaf
@@ -162,18 +179,6 @@ def _best_move(climb: Climb, tolerance: float) -> tuple[float, int, int, int]:
     """The legal move of highest gain. Ties go to additions, then deletions, then reversals, and then by name."""
     graph, below, gains, ceiling, listed = climb.graph, climb.below, climb.gains, climb.ceiling, climb.lists[0, 0]
     n, best, choice = len(graph), -1e300, (NO_MOVE, 0, 0)
-    for child in range(n):
-        few = climb.few[child]
-        parents = few[1 : 1 + few[0]] if few[0] <= FEW_PARENTS else listed[: list_members(graph[child], listed)]
-        for parent in parents:
-            for move in (DELETE, REVERSE):
-                gain = gains[child, parent] + (gains[parent, child] if move == REVERSE else 0.0)
-                if gain > best + tolerance or (gain >= best - tolerance and (move, parent, child) < choice):
-                    legal = not _is_tabu(climb, move, parent, child)
-                    for other in parents:
-                        legal &= move == DELETE or not has_arc(below, other, parent)
-                    if legal:
-                        best, choice = gain, (move, parent, child)
     highest = 0
     for child in range(n):
         highest = child if ceiling[child] > ceiling[highest] else highest
@@ -192,15 +197,33 @@ def _best_move(climb: Climb, tolerance: float) -> tuple[float, int, int, int]:
                 if wins and not _is_tabu(climb, ADD, parent, child):
                     best, choice = gain, (ADD, parent, child)
         ceiling[child] = top
+    for child in range(n):
+        if climb.arc_ceiling[child] < best - tolerance:
+            continue
+        parents, top = listed[: list_members(graph[child], listed)], -np.inf
+        for parent in parents:
+            for move in (DELETE, REVERSE):
+                gain = gains[child, parent] + (gains[parent, child] if move == REVERSE else 0.0)
+                top = max(top, gain)
+                if gain > best + tolerance or (gain >= best - tolerance and (move, parent, child) < choice):
+                    legal = not _is_tabu(climb, move, parent, child)
+                    for other in parents:
+                        legal &= move == DELETE or not has_arc(below, other, parent)
+                    if legal:
+                        best, choice = gain, (move, parent, child)
+        climb.arc_ceiling[child] = top
     return best, choice[0], choice[1], choice[2]
 
 
 @leaf
 def advance(climb: Climb, scorer: Scorer, history: np.ndarray) -> tuple[int, bool]:
     """Record the score and make a move, until `history` is full. Return the scores recorded, and whether it is over."""
-    graph, below, tolerance = climb.graph, climb.below, scorer.tolerance
+    graph, listed, tolerance = climb.graph, climb.lists[0, 0], scorer.tolerance
     if climb.steps == 0:
-        _find_descendants(climb)
+        for node in range(len(graph)):
+            for parent in listed[: list_members(graph[node], listed)]:
+                toggle(climb.children, node, parent)
+        _find_descendants(climb, 0, len(graph))
     for step in range(len(history)):
         total = 0.0
         for node in range(len(graph)):
@@ -209,7 +232,11 @@ def advance(climb: Climb, scorer: Scorer, history: np.ndarray) -> tuple[int, boo
             total += climb.scores[node]
         history[step] = total
         if total > climb.best_score + tolerance or not climb.patience:
-            copy_graph(graph, climb.best)
+            for node in range(len(graph)):
+                if climb.differs[node]:
+                    for word in range(graph.shape[1]):
+                        climb.best[node, word] = graph[node, word]
+                    climb.differs[node] = 0
             climb.best_score, climb.setbacks = total, 0
         if len(climb.recent):
             climb.recent[climb.steps % len(climb.recent)] = climb.key
@@ -221,7 +248,6 @@ def advance(climb: Climb, scorer: Scorer, history: np.ndarray) -> tuple[int, boo
             if move == DELETE or climb.gains[head, tail] > 0:
                 break
             # The added arc's gain may be only a bound: find the real one, and choose again if it differs.
-            listed = climb.lists[0, 0]
             count = list_members(graph[head], listed)
             listed[count] = tail
             exact = family_score(scorer, head, listed[: count + 1]) - climb.scores[head]
@@ -232,13 +258,11 @@ def advance(climb: Climb, scorer: Scorer, history: np.ndarray) -> tuple[int, boo
         climb.key = _key_after(climb, move, parent, child)
         climb.steps += 1
         apply_move(graph, move, parent, child)
+        apply_move(climb.children, move, child, parent)
         climb.stale[child], climb.stale[parent] = 1, move == REVERSE
-        if move != ADD:
-            _find_descendants(climb)
-            continue
-        for node in range(len(graph)):
-            if node == parent or has_arc(below, parent, node):
-                for word in range(graph.shape[1]):
-                    below[node, word] |= below[child, word]
-                below[node, child >> 6] |= 1 << (child & 63)
+        climb.differs[child] = climb.differs[parent] = 1
+        if move == ADD:
+            _add_descendants(climb, parent, child)
+        else:
+            _find_descendants(climb, parent, parent + 1)
     return len(history), False
