@@ -116,6 +116,18 @@ def matches(context: Any, start: Any, code: Any) -> Any:
 
 
 @intrinsic
+def above_one(context: Any, start: Any) -> Any:
+    """A word whose bit i says whether number i of the 64 int32s at `start` is above 1."""
+
+    def emit(builder: Any, start: Any) -> Any:
+        kind = ir.VectorType(ir.IntType(32), 64)
+        counts = builder.load(builder.inttoptr(start, kind.as_pointer()), align=4)
+        return builder.bitcast(builder.icmp_signed(">", counts, kind([1] * 64)), WORD)
+
+    return _on_words(1, emit)
+
+
+@intrinsic
 def intersect(context: Any, target: Any, a: Any, b: Any, size: Any) -> Any:
     """Write a ∩ b, each of `size` bytes, to `target`, and count its members."""
 

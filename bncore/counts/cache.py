@@ -11,7 +11,7 @@ import numpy as np
 
 from bncore._runtime.compiler import leaf
 from bncore._runtime.limits import MAX_COLUMNS
-from bncore._runtime.simd import prefetch
+from bncore._runtime.simd import above_one, lowest_bit, prefetch
 
 KEYS = np.append(np.random.default_rng(0).integers(-(2**63), 2**63, MAX_COLUMNS), 0)
 """A random word for each variable, and 0 for NOTHING. A set's key is the exclusive or of its members'."""
@@ -19,7 +19,7 @@ KEYS = np.append(np.random.default_rng(0).integers(-(2**63), 2**63, MAX_COLUMNS)
 MIXER = 0x5851F42D4C957F2D  # any large odd number: it joins two hashes into one
 MISSING = -(2**63)
 TABULATED = 1 << 16
-STRETCH = 32
+STRETCH = 64
 RECALL_COST = 10  # about nanoseconds
 
 
@@ -110,19 +110,13 @@ def _tabulated(units: float) -> int:
 
 @leaf
 def sum_n_log_n(counts: np.ndarray, table: np.ndarray, units: float) -> int:
-    """Σ n·log n, in units. A stretch of counts is first sized up as a whole, which takes few instructions."""
+    """Σ n·log n, in units. Counts of 0 and 1 add nothing, and are passed over a stretch at a time."""
     total, whole = 0, len(counts) // STRETCH * STRETCH
     for first in range(0, whole, STRETCH):
-        stretch = counts[first:]
-        ceiling = np.int32(0)
-        for i in range(STRETCH):
-            ceiling = np.int32(ceiling | stretch[i])
-        if ceiling >= len(table):
-            for i in range(STRETCH):
-                total += _n_log_n(stretch[i], table, units)
-        elif ceiling > 1:
-            for i in range(STRETCH):
-                total += table[np.uint32(stretch[i])]
+        wanted = above_one(np.int64(counts.ctypes.data) + counts.itemsize * first)
+        while wanted:
+            total += _n_log_n(counts[np.uint64(first + lowest_bit(wanted))], table, units)
+            wanted &= wanted - 1
     for i in range(np.uint64(whole), np.uint64(len(counts))):
         total += _n_log_n(counts[i], table, units)
     return total
