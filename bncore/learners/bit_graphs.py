@@ -19,9 +19,17 @@ MOVE_DRAWS = 50
 
 def pack(matrix: np.ndarray) -> np.ndarray:
     """A boolean matrix [parent, child] as a graph."""
-    padded = np.zeros((len(matrix), -(-len(matrix) // 64) * 64), bool)
-    padded[:, : len(matrix)] = transposed(matrix)
-    return np.packbits(padded, axis=1, bitorder="little").view(np.int64)
+    words = np.zeros((-(-len(matrix) // 64), len(matrix)), np.int64)
+    _gather_bits(matrix, words)
+    return words.T.copy()
+
+
+@leaf
+def _gather_bits(matrix: np.ndarray, words: np.ndarray) -> None:
+    """Into [word, child], so that both arrays are read in the order of memory."""
+    for parent in range(len(matrix)):
+        for child in range(len(matrix)):
+            words[parent >> 6, child] |= np.int64(matrix[parent, child]) << (parent & 63)
 
 
 def unpack(graph: np.ndarray) -> np.ndarray:
