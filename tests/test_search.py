@@ -4,6 +4,7 @@ import threading
 from functools import cache
 
 import naive
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,7 +14,7 @@ from hypothesis import strategies as st
 import bncore as bn
 from bncore._runtime.threads import STOP, new_signal, working_for
 from bncore.counts.cache import new_cache
-from bncore.learners.bit_graphs import Rules, pack
+from bncore.learners.bit_graphs import Rules, pack, unpack
 from bncore.learners.local.hill_climb_moves import Climb, advance
 from bncore.learners.local.look_ahead import Scout, keep_ahead, look_ahead
 from bncore.learners.problem import Problem
@@ -49,6 +50,45 @@ def naive_search(frame, name, patience):
 def test_greedy_searches_take_the_steps_of_their_naive_twin(seed, name, method):
     frame = naive.random_frame(seed, 400, [2, 3, 2, 4, 30, 2])
     assert bn.learn(frame, method[0], score=name).dag == naive_search(frame, name, method[1])
+
+
+def best_legal_gain(problem, family, matrix):
+    graph = nx.DiGraph(matrix)
+    reach, gains = nx.transitive_closure_dag(graph), []
+
+    def change(parent, child):
+        parents = frozenset(graph.pred[child])
+        is_full = parent not in parents and len(parents) == problem.max_parents
+        if is_full or not problem.allowed[parent, child] or problem.required[parent, child]:
+            return -np.inf
+        return family(child, parents ^ {parent}) - family(child, parents)
+
+    for parent, child in np.argwhere(problem.allowed).tolist():
+        if not reach.has_edge(child, parent):
+            gains.append(change(parent, child))
+        if matrix[parent, child] and not any(reach.has_edge(parent, other) for other in graph.pred[child]):
+            gains.append(change(parent, child) + change(child, parent))
+    return max(gains)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_each_move_of_a_wide_climb_out_of_a_wrong_graph_is_the_best_legal_one(seed):
+    """The start has every arc the wrong way round, so that deletions and reversals keep changing what is legal."""
+    truth, rng = bn.datasets.disguised("win95pts", seed), np.random.default_rng(seed)
+    rows = truth.sample(1500, seed=seed)
+    turned = [(b, a) for a, b in truth.dag.arcs if b in truth.dag.children[a][:3]]
+    barred = [(a, b) for a in rows for b in rows if a != b and (a, b) not in turned and rng.random() < 0.3]
+    problem = Problem(bn.Data(rows), score="k2", max_parents=3, required=turned[:3], forbidden=barred)
+    climb, family = Climb(Rules(problem), pack(problem.matrix(turned)), 0, 0, 1), cache(problem.family_score)
+    climb.gains[:] = 1e9  # as memory that was never written may be
+    own_scorer, history, expected, over = problem.scorer(10**5), [], [], False
+    while not over:
+        expected.append(best_legal_gain(problem, family, unpack(climb.graph)))
+        _, over = advance(climb, own_scorer, score := np.empty(1))
+        history += score.tolist()
+    assert len(history) > 50
+    assert [*np.diff(history), 0] == pytest.approx(np.maximum(expected, 0), abs=1e-6)
+    assert (climb.best == climb.graph).all()
 
 
 def test_a_climb_can_drop_any_of_very_many_parents():

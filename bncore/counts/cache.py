@@ -110,7 +110,7 @@ def _tabulated(units: float) -> int:
 
 @leaf
 def sum_n_log_n(counts: np.ndarray, table: np.ndarray, units: float) -> int:
-    """Σ n·log n, in units. Counts of 0 and 1 add nothing, and are passed over a stretch at a time."""
+    """Σ n·log n of int32s, in units. Counts of 0 and 1 add nothing, and are passed over a stretch at a time."""
     total, whole = 0, len(counts) // STRETCH * STRETCH
     for first in range(0, whole, STRETCH):
         wanted = above_one(np.int64(counts.ctypes.data) + counts.itemsize * first)

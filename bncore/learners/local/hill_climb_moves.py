@@ -4,6 +4,7 @@ import numpy as np
 
 from bncore._runtime.arrays import list_members
 from bncore._runtime.compiler import leaf
+from bncore._runtime.simd import lowest_bit
 from bncore._runtime.structs import Struct
 from bncore.counts.cache import KEYS
 from bncore.learners.bit_graphs import ADD, DELETE, NO_MOVE, REVERSE, Rules, apply_move, has_arc, toggle
@@ -21,7 +22,7 @@ class Climb(Struct):
     children: np.ndarray  # these two are in the form of a graph
     below: np.ndarray  # each node's descendants
     scores: np.ndarray  # of each family
-    gains: np.ndarray  # [child, parent]: of adding or removing that parent; one below 0 may be only an upper bound
+    gains: np.ndarray  # [child, parent]: of adding or removing an allowed arc; one below 0 may be only an upper bound
     ceiling: np.ndarray  # no legal addition to this child gains more
     arc_ceiling: np.ndarray  # nor does deleting or reversing an arc into it
     stale: np.ndarray  # families whose gains are out of date
@@ -64,12 +65,15 @@ class Climb(Struct):
 
 
 @leaf
-def list_candidates(allowed: np.ndarray, parents: np.ndarray, candidates: np.ndarray) -> int:
+def list_candidates(allowed: np.ndarray, barred: np.ndarray, candidates: np.ndarray) -> int:
     """As `list_members`, for those in the first bit set that are not in the second."""
     count = 0
-    for other in candidates[: list_members(allowed, candidates)]:
-        candidates[count] = other
-        count += 1 - ((parents[np.uint64(other >> 6)] >> (other & 63)) & 1)
+    for i in range(len(allowed)):
+        word = allowed[i] & ~barred[i]
+        while word:
+            candidates[np.uint64(count)] = 64 * i + lowest_bit(word)
+            word &= word - 1
+            count += 1
     return count
 
 
@@ -80,23 +84,20 @@ def rescore(climb: Climb, scorer: Scorer, child: int, lane: int) -> None:
     listed, candidates, found = climb.lists[lane, 0], climb.lists[lane, 1], climb.found[lane]
     parents = listed[: list_members(graph[child], listed)]
     current = climb.scores[child] = family_score(scorer, child, parents)
-    for other in range(len(graph)):
-        gains[other] = -np.inf
     count = list_candidates(climb.rules.allowed[child], graph[child], candidates)
-    if len(parents) < climb.rules.max_parents:
+    has_room, top = len(parents) < climb.rules.max_parents, -np.inf
+    if has_room:
         score_additions(scorer, child, parents, candidates[:count], current - scorer.tolerance, found)
-        for j in range(count):
-            gains[candidates[j]] = found[j] - current
+    for j in range(count):
+        gain = gains[np.uint64(candidates[j])] = found[j] - current if has_room else -np.inf
+        top = gain if gain > top else top
     for _ in range(len(parents)):
         parent = parents[0]
         for i in range(1, len(parents)):
             parents[i - 1] = parents[i]
         parents[-1] = parent
-        if not has_arc(climb.rules.required, parent, child):
-            gains[parent] = family_score(scorer, child, parents[:-1]) - current
-    top = -np.inf
-    for gain in gains:
-        top = gain if gain > top else top
+        is_required = has_arc(climb.rules.required, parent, child)
+        gains[parent] = -np.inf if is_required else family_score(scorer, child, parents[:-1]) - current
     for other in listed[: list_members(climb.children[child], listed)]:  # a reversal changes both families
         climb.arc_ceiling[other] = np.inf
     climb.ceiling[child], climb.arc_ceiling[child], climb.stale[child] = top, np.inf, 0
@@ -106,7 +107,7 @@ def rescore(climb: Climb, scorer: Scorer, child: int, lane: int) -> None:
 def _find_descendants(climb: Climb, first: int, end: int) -> None:
     """Rebuild `below` for this range of nodes and for their ancestors, each after its children.
 
-    A node whose descendants change may have new legal parents.
+    One that is no longer below a node is freed to be its parent.
     """
     graph, below, listed, nodes = climb.graph, climb.below, climb.lists[0, 0], climb.lists[0, 1]
     waiting, fresh, count, done = climb.rules.stack, climb.rules.seen, end - first, 0
@@ -130,9 +131,11 @@ def _find_descendants(climb: Climb, first: int, end: int) -> None:
         for child in listed[: list_members(fresh, listed)]:
             for word in range(len(fresh)):
                 fresh[word] |= below[child, word]
+        for freed in listed[: list_candidates(below[node], fresh, listed)]:
+            if has_arc(climb.rules.allowed, freed, node) and climb.gains[node, freed] > climb.ceiling[node]:
+                climb.ceiling[node] = climb.gains[node, freed]
         for word in range(len(fresh)):
-            if below[node, word] != fresh[word]:
-                below[node, word], climb.ceiling[node] = fresh[word], np.inf
+            below[node, word] = fresh[word]
         for parent in listed[: list_members(graph[node], listed)]:
             waiting[parent] -= 1
             nodes[height] = parent
@@ -178,7 +181,7 @@ def _is_tabu(climb: Climb, move: int, parent: int, child: int) -> bool:
 def _best_move(climb: Climb, tolerance: float) -> tuple[float, int, int, int]:
     """The legal move of highest gain. Ties go to additions, then deletions, then reversals, and then by name."""
     graph, below, gains, ceiling, listed = climb.graph, climb.below, climb.gains, climb.ceiling, climb.lists[0, 0]
-    n, best, choice = len(graph), -1e300, (NO_MOVE, 0, 0)
+    n, allowed, best, choice = len(graph), climb.rules.allowed, -1e300, (NO_MOVE, 0, 0)
     highest = 0
     for child in range(n):
         highest = child if ceiling[child] > ceiling[highest] else highest
@@ -187,13 +190,14 @@ def _best_move(climb: Climb, tolerance: float) -> tuple[float, int, int, int]:
         if ceiling[child] < best - tolerance:
             continue
         row, top = gains[child], -np.inf
-        for parent in range(n):
-            gain = row[parent]
-            if gain > top or gain >= best - tolerance:
-                if has_arc(graph, parent, child) or has_arc(below, parent, child):
-                    continue
-                top = max(top, gain)
-                wins = gain > best + tolerance or (gain >= best - tolerance and (ADD, parent, child) < choice)
+        for word in range(graph.shape[1]):
+            legal_parents = allowed[child, word] & ~graph[child, word] & ~below[child, word]
+            while legal_parents:
+                parent = 64 * word + lowest_bit(legal_parents)
+                legal_parents &= legal_parents - 1
+                gain = row[np.uint64(parent)]
+                top = gain if gain > top else top
+                wins = gain >= best - tolerance and (gain > best + tolerance or (ADD, parent, child) < choice)
                 if wins and not _is_tabu(climb, ADD, parent, child):
                     best, choice = gain, (ADD, parent, child)
         ceiling[child] = top
@@ -202,8 +206,9 @@ def _best_move(climb: Climb, tolerance: float) -> tuple[float, int, int, int]:
             continue
         parents, top = listed[: list_members(graph[child], listed)], -np.inf
         for parent in parents:
+            turned = gains[parent, child] if has_arc(allowed, child, parent) else -np.inf
             for move in (DELETE, REVERSE):
-                gain = gains[child, parent] + (gains[parent, child] if move == REVERSE else 0.0)
+                gain = gains[child, parent] + (turned if move == REVERSE else 0.0)
                 top = max(top, gain)
                 if gain > best + tolerance or (gain >= best - tolerance and (move, parent, child) < choice):
                     legal = not _is_tabu(climb, move, parent, child)

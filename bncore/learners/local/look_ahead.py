@@ -73,7 +73,7 @@ def look_ahead(scout: Scout, climb: Climb) -> None:
         if child == NOBODY:
             return
         scout.seen_at[child] = climb.scores[child]
-        parent = _likely_parent(climb, child, scout.scorer.tolerance)
+        parent = _likely_parent(scout, climb, child)
         if parent != NOBODY:
             _score_ahead(scout, climb, child, parent)
 
@@ -94,14 +94,15 @@ def _promising_child(scout: Scout, climb: Climb) -> int:
 
 
 @leaf
-def _likely_parent(climb: Climb, child: int, tolerance: float) -> int:
+def _likely_parent(scout: Scout, climb: Climb, child: int) -> int:
     """The best legal addition, unless the same arc the other way round would come before it."""
-    graph, gains, likely, best = climb.graph, climb.gains, NOBODY, tolerance
-    for parent in range(len(graph)):
+    allowed, below, gains, tolerance = climb.rules.allowed, climb.below, climb.gains, scout.scorer.tolerance
+    likely, best = NOBODY, tolerance
+    for parent in scout.candidates[: list_candidates(allowed[child], climb.graph[child], scout.candidates)]:
         gain = gains[child, parent]
-        if gain > best and not has_arc(graph, parent, child) and not has_arc(climb.below, parent, child):
-            lead = gain - gains[parent, child]
-            if lead > (-tolerance if parent < child else tolerance) or has_arc(climb.below, child, parent):
+        if gain > best and not has_arc(below, parent, child):
+            is_one_way = has_arc(below, child, parent) or not has_arc(allowed, child, parent)
+            if is_one_way or gain - gains[parent, child] > (-tolerance if parent < child else tolerance):
                 likely, best = parent, gain
     return likely
 
