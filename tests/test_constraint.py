@@ -2,7 +2,7 @@
 
 import math
 from functools import cache
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from bncore.independence.verdicts import Findings
 from bncore.learners.constraint import skeleton
 from bncore.learners.constraint.node_lists import NOBODY, ranked
 from bncore.learners.constraint.orientation import direct_collider
-from bncore.learners.constraint.separating_sets import SUBSET_BUDGET, ask, largest_log_p, try_subsets
+from bncore.learners.constraint.separating_sets import PAIR_BUDGET, SUBSET_BUDGET, ask, largest_log_p, try_subsets
 from bncore.learners.problem import Problem
 
 CONSTRAINT_BASED = ["pc", "gs", "iamb", "fast-iamb", "inter-iamb", "mmpc", "hiton-pc"]
@@ -185,6 +185,69 @@ def test_columns_that_determine_each_other(method):
     assert len(bn.learn(frame.assign(kind=code), method).dag.skeleton) == 3
 
 
+@pytest.mark.parametrize("method", CONSTRAINT_BASED)
+def test_a_function_of_two_columns_keeps_its_own_child_and_loses_their_other_one(method):
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(4, size=(2, 20_000))
+    frame = pd.DataFrame({"A": a, "B": b, "high": a + b > 3})
+    frame["child"] = noisy(rng, frame.high, 0.2)
+    frame["sibling"] = rng.random(20_000) < (1 + a + b) / 8
+    found = bn.learn(frame, method, alpha=0.001).dag.skeleton
+    assert found == {*product("AB", ["high", "sibling"]), ("child", "high")}
+
+
+@every_method
+@pytest.mark.parametrize("stray_rows", [0, 3])
+@pytest.mark.parametrize("coding", ["total", "one-hot"])
+def test_columns_that_can_stand_in_for_each_other_do_not_all_lose_their_effect(method, coding, stray_rows):
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(3, size=(2, 20_000))
+    columns = [a, b, a + b] if coding == "total" else [a == 0, a == 1, a == 2]
+    frame = pd.DataFrame(dict(zip("ABC", columns, strict=True)))
+    frame["effect"] = rng.random(20_000) < np.array([0.1, 0.5, 0.3])[a] + np.array([0.0, 0.1, 0.45])[b]
+    frame.loc[: stray_rows - 1, "C"] = frame.C.max()
+    assert sum("effect" in edge for edge in bn.learn(frame, method).dag.skeleton) >= 2
+
+
+@every_method
+@pytest.mark.parametrize("errors", [1, 10, 30, 100])
+@pytest.mark.parametrize(("states", "effect"), [(2, 0.3), (20, 0.05)])
+def test_a_column_and_its_copy_with_errors_do_not_remove_each_others_edge(method, errors, states, effect):
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        code = rng.integers(states, size=20_000)
+        copy = np.concatenate([rng.integers(states, size=errors), code[errors:]])
+        frame = pd.DataFrame({"A": code, "B": copy, "Y": rng.random(20_000) < 0.3 + effect * (code % 2)})
+        learned = bn.learn(frame, method)
+        assert any("Y" in edge for edge in learned.details.get("skeleton", learned.dag.skeleton))
+
+
+@pytest.mark.parametrize("method", CONSTRAINT_BASED)
+def test_a_cause_that_leaves_few_rows_free_still_separates_its_effects(method):
+    rng = np.random.default_rng(0)
+    cause = rng.choice(5, 4000, p=[0.3, 0.2, 0.2, 0.295, 0.005])
+    x = rng.random(4000) < np.array([0, 0, 1, 1, 0.5])[cause]
+    y = rng.random(4000) < np.array([0.2, 0.7, 0.3, 0.8, 0.5])[cause]
+    found = bn.learn(pd.DataFrame({"C": cause, "X": x, "Y": y}), method).dag.skeleton
+    assert found == {("C", "X"), ("C", "Y")}
+
+
+@pytest.mark.parametrize("method", ["pc", "mmpc", "hiton-pc"])
+def test_two_causes_separate_close_effects_though_their_table_is_sparse(method):
+    """The table has 1,764 classical degrees of freedom, for 4,000 rows."""
+    rng = np.random.default_rng(0)
+    a, b = np.divmod(np.arange(4000) % 36, 6)
+    x, y = (np.where(rng.random(4000) < 0.2, rng.integers(8, size=4000), np.clip(a + b - 1, 0, 7)) for _ in "XY")
+    found = bn.learn(pd.DataFrame({"A": a, "B": b, "X": x, "Y": y}), method).dag.skeleton
+    assert found == set(product("AB", "XY"))
+
+
+@every_method
+def test_rare_flags_that_never_meet_are_not_joined(method):
+    learned = bn.learn(pd.DataFrame(np.eye(5000, 10, dtype=bool)), method)
+    assert not learned.details.get("skeleton", learned.dag.skeleton)
+
+
 @every_method
 def test_forty_copies_of_a_column_do_not_start_a_search_of_all_subsets(method):
     frame = pd.DataFrame(dict.fromkeys(range(40), chain().A))
@@ -238,13 +301,14 @@ def test_knowing_which_columns_follow_from_others_only_saves_work(method, monkey
     assert (thrifty.dag, thrifty.pdag, thrifty.details) == (plain.dag, plain.pdag, plain.details)
 
 
-def test_the_safe_rule_draws_subsets_from_the_front_of_a_large_pool_and_stops_on_request():
+@pytest.mark.parametrize(("size", "budget"), [(2, PAIR_BUDGET), (3, SUBSET_BUDGET)])
+def test_the_safe_rule_draws_subsets_from_the_front_of_a_large_pool_and_stops_on_request(size, budget):
     frame = pd.DataFrame(coins(np.random.default_rng(0), 40).T).add_prefix("Z").assign(A=chain().A, B=chain().B)
     tests = skeleton.PairTests(Problem(bn.Data(frame)))
     search, pool = tests.searches[0], np.arange(2, 42)
-    try_subsets(search, 0, np.array([1]), pool, 3, NOBODY, pool[:0])
-    width = search.given[2] - 1
-    assert math.comb(width, 3) <= SUBSET_BUDGET < math.comb(width + 1, 3)
+    try_subsets(search, 0, np.array([1]), pool, size, NOBODY, pool[:0])
+    width = search.given[size - 1] - 1
+    assert math.comb(width, size) <= budget < math.comb(width + 1, size)
     tests.signal[STOP] = 1
     assert math.isnan(largest_log_p(search, 0, 1, pool, NOBODY))
 
@@ -303,7 +367,7 @@ def test_a_learners_short_cuts_agree_with_the_full_test(seed):
         for z in subsets(sorted(set(range(6)) - {x, y}), 2):
             log_p = ask(search, x, y, np.array(z, np.int64))
             full = bn.independence_test(data, data.names[x], data.names[y], [data.names[i] for i in z])
-            if not math.isnan(log_p):
+            if log_p < 0:  # 0 also stands for given variables that nearly determine one end, and tell more
                 verdicts += 1
                 assert math.exp(log_p) == pytest.approx(full.p_value, abs=1e-4)
     assert verdicts > 15

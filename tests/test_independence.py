@@ -105,6 +105,32 @@ def test_on_noise_the_safe_rule_rejects_at_about_alpha(rows, sizes, skew, test):
     assert 0.03 <= rejection_rate(rows, sizes, test, float(skew)) <= 0.07
 
 
+def p_value_of_flags(rows, raised, together, test):
+    """Of two flags, each `raised` in so many rows, of which they share `together`."""
+    row = np.arange(rows)
+    start = raised[0] - together
+    flags = [row < raised[0], (start <= row) & (row < start + raised[1])]
+    return bn.independence_test(pd.DataFrame(dict(zip("XY", flags, strict=True))), "X", "Y", test=test).p_value
+
+
+@pytest.mark.parametrize("test", ["g2", "x2"])
+@pytest.mark.parametrize("rows", [200, 2000, 20_000])
+def test_rare_flags_are_dependent_if_they_meet_and_not_if_they_never_do(rows, test):
+    for raised in combinations_with_replacement([1, 2, 3], 2):
+        assert p_value_of_flags(rows, raised, 0, test) > 0.3
+        assert p_value_of_flags(rows, raised, raised[0], test) < 0.05
+
+
+@pytest.mark.parametrize("test", ["g2", "x2"])
+def test_on_rare_flags_the_exact_chance_of_rejecting_averages_under_alpha(test):
+    chances = []
+    for rows, raised in product([200, 2000, 20_000], combinations_with_replacement([1, 2, 3, 5, 10, 35], 2)):
+        rejected = [k for k in range(raised[0] + 1) if p_value_of_flags(rows, raised, k, test) <= 0.05]
+        chances.append(stats.hypergeom.pmf(rejected, rows, *raised).sum())
+    assert np.mean(chances) < 0.05
+    assert max(chances) < 0.18
+
+
 def test_counts_and_weights_are_worth_their_rows():
     frame = random_frame(0, 300, [3, 4, 5])
     x, y, z = frame

@@ -15,7 +15,15 @@ from bncore.counts.cache import MIXER
 from bncore.counts.contingency import Counter
 from bncore.counts.rows import Rows, configurations
 from bncore.independence.chi_squared_tail import log_chi_squared_tail
-from bncore.independence.margins import SPARE, TALLIED, digest_totals, group_totals, in_whole_rows, states_and_rows
+from bncore.independence.margins import (
+    SPARE,
+    TALLIED,
+    digest_totals,
+    group_totals,
+    in_whole_rows,
+    states_and_rows,
+    variety,
+)
 from bncore.independence.permutation_moments import g2_moments, pearson_moments
 
 GRAIN = 2.0**-24  # each stratum's moments are rounded to this, so that the order of the strata cannot change their sum
@@ -68,7 +76,7 @@ class NullDistribution(Struct):
     mean: float
     variance: float
     third_cumulant: float
-    live_rows: float  # the rows of the strata in which the statistic can vary
+    freedom: float  # Σ rows × X's variety × Y's, to which the trace of a weak dependence is proportional
     margins: np.ndarray  # [4, group, 2]: of the two variables, and two spare
     totals: np.ndarray  # scratch for `group_totals`
     tiles: np.ndarray  # and for `g2_moments`
@@ -76,7 +84,7 @@ class NullDistribution(Struct):
     known_moments: np.ndarray
 
     def __init__(self, rows: Rows) -> None:
-        sums = dict.fromkeys(("mean", "variance", "third_cumulant", "live_rows"), 0.0)
+        sums = dict.fromkeys(("mean", "variance", "third_cumulant", "freedom"), 0.0)
         states = rows.most_states
         super().__init__(
             margins=np.empty((4, states + SPARE, 2)),
@@ -94,7 +102,7 @@ def fit_null(null: NullDistribution, c: Counter, pearson: bool, taken: np.ndarra
 
     Threads that work together count in one word the shares that they have `taken`. For one alone it is empty.
     """
-    null.mean = null.variance = null.third_cumulant = null.live_rows = 0.0
+    null.mean = null.variance = null.third_cumulant = null.freedom = 0.0
     x_size = c.rows.sizes[c.variables[c.depth - 1]]
     x_end = y_end = 0
     share = c.strata // SHARES + 1
@@ -132,14 +140,14 @@ def fit_null(null: NullDistribution, c: Counter, pearson: bool, taken: np.ndarra
         null.mean += moments[0]
         null.variance += moments[1]
         null.third_cumulant += moments[2]
-        null.live_rows += moments[3]
+        null.freedom += moments[3]
 
 
 @leaf
 def _fit_stratum(
     null: NullDistribution, row_groups: int, column_groups: int, unit: float, pearson: bool, moments: np.ndarray
 ) -> None:
-    """Fill `moments` with one stratum's mean, variance, third cumulant and live rows."""
+    """Fill `moments` with one stratum's mean, variance, third cumulant and freedom."""
     rows = null.margins[0, :row_groups]
     columns = null.margins[1, :column_groups]
     if unit != 1:
@@ -158,7 +166,14 @@ def _fit_stratum(
     moments[0] = np.rint(mean / GRAIN) * GRAIN
     moments[1] = np.rint(variance / GRAIN) * GRAIN
     moments[2] = np.rint(third / GRAIN) * GRAIN
-    moments[3] = n if variance > GRAIN else 0.0
+    moments[3] = np.rint(n * variety(rows) * variety(columns) / GRAIN) * GRAIN if variance > GRAIN else 0.0
+
+
+@leaf
+def variety_of(null: NullDistribution, counts: np.ndarray) -> float:
+    """The `variety` of a variable whose states have these counts."""
+    margin = null.margins[0]
+    return variety(margin[: group_totals(counts, np.int64(0), len(counts), 1, margin, null.totals)])
 
 
 @leaf
@@ -169,9 +184,16 @@ def settled(total: float) -> float:
 
 @leaf
 def log_tail(statistic: float, mean: float, variance: float, third_cumulant: float) -> float:
-    """The log p-value, by Pearson's (1959) three-moment approximation; 0 if the margins leave nothing to vary."""
+    """The log p-value, by Pearson's (1959) three-moment approximation; 0 if the margins leave nothing to vary.
+
+    Rare states can skew the statistic more than any χ². Its usual value is then a lump of nearly all the probability,
+    which the fit would put in the tail; so the p-value is at least that of one degree, fitted to two moments.
+    """
     if variance <= 0 or third_cumulant <= 0:
         return 0.0
     scale = third_cumulant / (4 * variance)
     degrees = variance / (2 * scale * scale)
-    return log_chi_squared_tail((statistic - mean) / scale + degrees, degrees)
+    log_p = log_chi_squared_tail((statistic - mean) / scale + degrees, degrees)
+    if degrees < 1:
+        return max(log_p, log_chi_squared_tail((statistic - mean) / np.sqrt(variance / 2) + 1, 1.0))
+    return log_p

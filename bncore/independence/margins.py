@@ -106,3 +106,12 @@ def states_and_rows(margin: np.ndarray) -> tuple[float, float]:
         states += margin[group, TIMES]
         rows += margin[group, TIMES] * margin[group, TOTAL]
     return states, rows
+
+
+@leaf
+def variety(margin: np.ndarray) -> float:
+    """The chance that two rows, drawn with replacement, differ in their state: Gini's index."""
+    alike = 0.0
+    for group in range(len(margin)):
+        alike += margin[group, TIMES] * margin[group, TOTAL] ** 2
+    return 1 - alike / states_and_rows(margin)[1] ** 2

@@ -13,7 +13,7 @@ from bncore._runtime.structs import Struct
 from bncore.counts.cache import KEYS, MISSING, MIXER, expect, new_cache, recall, remember, remember_float, set_key
 from bncore.counts.contingency import begin
 from bncore.independence.chi_squared_tail import log_chi_squared_tail
-from bncore.independence.degrees_of_freedom import nominal_degrees, occupied_degrees
+from bncore.independence.degrees_of_freedom import nominal_degrees, occupied_degrees, settled, variety_of
 from bncore.independence.statistics import XYZ, XZ, YZ, Z, g2
 from bncore.independence.tester import Tester, calibrated_log_p, count_table, statistic_of
 
@@ -25,10 +25,16 @@ NO_HELP, SUMS, VERDICT = range(3)
 
 ROWS_PER_DEGREE = 5
 """Given two variables, a table needs so many rows for each nominal degree; and twice as many for each further one,
-since ever more sets are tried, and any of them can remove an edge by chance."""
+since ever more sets are tried, and any of them can remove an edge by chance. A pair whose `_lift` is above the degrees
+stands out from the noise with fewer."""
 
 SURE = -15.0
 """The log p-value below which an unconditional test is beyond doubt. A weaker finding yields to any later test."""
+
+LITTLE_FREEDOM = 0.1
+CLEAR_DEVIATIONS = 4
+"""The given variables nearly determine X or Y, as a copy with a few errors does, if they leave the pair under that
+share of its freedom; unless the same share of its `_lift` would still be so many standard deviations."""
 
 PLAIN_PER_DEGREE = 2
 PLAIN_MARGIN = 30
@@ -47,6 +53,7 @@ class Findings(Struct):
 
     marginal: np.ndarray  # [variable, variable]: each pair's log p-value given nothing
     is_function: np.ndarray  # [variable, of variable]: as far as the tests of pairs have shown. It only saves counting
+    varieties: np.ndarray  # of each variable over all rows, noted when the pairs are tested
     cache: np.ndarray
     keys: np.ndarray  # of each variable in the cache
 
@@ -54,6 +61,7 @@ class Findings(Struct):
         super().__init__(
             marginal=np.zeros((variables, variables)),
             is_function=np.zeros((variables, variables), bool),
+            varieties=np.zeros(variables),
             cache=new_cache(entries),
             keys=KEYS[:variables].copy(),
         )
@@ -98,7 +106,8 @@ def give_verdicts(judge: Judge, x: int, ys: np.ndarray, given: np.ndarray, verdi
         key += keys[z]
     needed = judge.needed[: _list_needed(judge, given)]
     given_key = set_key(keys, needed)
-    most_degrees = rows.total * rows.unit / (ROWS_PER_DEGREE * 2.0 ** (len(given) - 2))
+    most_degrees = rows.total * rows.unit / ROWS_PER_DEGREE
+    strictness = 2.0 ** (len(given) - 2)
     is_x_determined = _follows_from(judge, x, given)
     for y in ys if len(given) else ys[:0]:
         expect(judge.found.cache, key + MIXER * keys[y])
@@ -109,7 +118,7 @@ def give_verdicts(judge: Judge, x: int, ys: np.ndarray, given: np.ndarray, verdi
         y = ys[j]
         if len(given):
             degrees = nominal_degrees(rows, x, y, given)
-            if tester.safe and len(given) > 1 and degrees > most_degrees:
+            if tester.safe and len(given) > 1 and degrees * strictness > max(most_degrees, _lift(judge, x, y)):
                 verdicts[j] = NO_POWER
                 continue
             if tester.safe and (is_x_determined or _follows_from(judge, y, given)):
@@ -133,6 +142,8 @@ def give_verdicts(judge: Judge, x: int, ys: np.ndarray, given: np.ndarray, verdi
             if known == VERDICT:
                 continue
         count_table(tester, i)
+        if not len(given):
+            _note_varieties(judge, x, y)
         statistic = statistic_of(tester, known == SUMS)
         verdict = _plain_verdict(judge, statistic, degrees)
         if math.isnan(verdict):
@@ -162,6 +173,14 @@ def _recall_verdict(judge: Judge, key: int, given_key: int, x: int, y: int, degr
             return NO_HELP
     verdict[0] = _plain_verdict(judge, g2(tester.sums, tester.units) * tester.counter.rows.unit, degrees)
     return SUMS if math.isnan(verdict[0]) else VERDICT
+
+
+@leaf
+def _note_varieties(judge: Judge, x: int, y: int) -> None:
+    c, varieties = judge.tester.counter, judge.found.varieties
+    for variable, counts in ((x, c.by_x[: c.x_cells]), (y, c.by_y[: c.y_cells])):
+        if not varieties[variable]:
+            varieties[variable] = variety_of(judge.tester.null, counts)
 
 
 @leaf
@@ -237,15 +256,23 @@ def _calibrated_verdict(judge: Judge, statistic: float, x: int, y: int, is_condi
         return log_p
     if tester.null.variance <= 0:
         return DETERMINED
-    # A dependence with p-value p lifts the statistic by about −2 log p; here, only in the rows that are free to vary.
-    rows = tester.counter.rows
-    lift = -2 * judge.found.marginal[x, y] * tester.null.live_rows / (rows.total * rows.unit)
-    if judge.found.marginal[x, y] < SURE and lift < math.sqrt(tester.null.variance):
+    lift, noise = _lift(judge, x, y), math.sqrt(tester.null.variance)
+    if judge.found.marginal[x, y] < SURE and lift < noise:
         return NO_POWER
+    rows, varieties = tester.counter.rows, judge.found.varieties
+    freedom_left = settled(tester.null.freedom) / (rows.total * rows.unit * (varieties[x] * varieties[y]))
+    if freedom_left < LITTLE_FREEDOM and lift * freedom_left < CLEAR_DEVIATIONS * noise:
+        return DETERMINED
     return log_p
 
 
 @leaf
+def _lift(judge: Judge, x: int, y: int) -> float:
+    """About how far a dependence as strong as the pair's unconditional one would raise a statistic: −2 log p."""
+    return -2 * judge.found.marginal[x, y]
+
+
+@leaf
 def is_determined(verdict: float) -> bool:
-    """Whether a test had no verdict because the given variables leave X or Y no freedom."""
+    """Whether a test had no verdict because the given variables leave X or Y no freedom, or too little."""
     return math.isnan(verdict) and math.copysign(1.0, verdict) < 0

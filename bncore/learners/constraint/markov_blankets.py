@@ -12,7 +12,15 @@ import numpy as np
 from bncore._runtime.compiler import kernel, leaf
 from bncore.learners.constraint.node_lists import NOBODY, holds, members, minus, plus, ranked
 from bncore.learners.constraint.orientation import direct_skeleton, tested_colliders, unshielded_triples
-from bncore.learners.constraint.separating_sets import Search, ask, ask_all, largest_log_p, smaller_pool, unseparated
+from bncore.learners.constraint.separating_sets import (
+    Search,
+    ask,
+    ask_all,
+    largest_log_p,
+    pool_of,
+    smaller_pool,
+    unseparated,
+)
 from bncore.learners.constraint.skeleton import IndependenceOptions, PairTests
 from bncore.learners.problem import Learned, Problem
 
@@ -56,13 +64,20 @@ def _learn_from_blankets(tests: PairTests, blanket_of: Callable[..., np.ndarray]
 
 @kernel
 def neighbours_in_blanket(search: Search, x: int) -> np.ndarray:
-    """The members of x's Markov blanket, its pool, that no subset of the smaller of the two blankets separates."""
-    kept = members(search.pools[x])
+    """The members of x's Markov blanket, its pool, that no subset of the smaller of the two blankets separates.
+
+    On a sample either blanket may lack the separating set, so under the safe rule each end tries its own.
+    """
+    candidates = members(search.pools[x])
     for y in members(search.pools[x]):
-        if not search.fixed[x, y] and (
-            not search.joinable[x, y]
-            or largest_log_p(search, x, y, smaller_pool(search, x, y, NOBODY), NOBODY) > search.log_alpha
-        ):
+        if not search.fixed[x, y] and not search.joinable[x, y]:
+            candidates = minus(candidates, y)
+    if search.safe:
+        return unseparated(search, x, candidates, pool_of(search, x), NOBODY)
+    kept = candidates
+    for y in candidates:
+        pool = smaller_pool(search, x, y, NOBODY)
+        if not search.fixed[x, y] and largest_log_p(search, x, y, pool, NOBODY) > search.log_alpha:
             kept = minus(kept, y)
     return kept
 

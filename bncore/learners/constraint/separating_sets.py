@@ -15,8 +15,10 @@ from bncore.counts.cache import KEYS
 from bncore.independence.verdicts import Judge, give_verdicts, is_determined
 from bncore.learners.constraint.node_lists import NOBODY, holds, members, minus, ranked
 
+PAIR_BUDGET = 200
 SUBSET_BUDGET = 50
-"""Under the safe rule, the most conditioning sets of one size that are drawn from one pool."""
+"""Under the safe rule, the most conditioning sets of one size that are drawn from one pool: of up to two members, which
+do most of the separating, and of more."""
 
 _VERDICTS = Interface(0, np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
 _call_judge = _VERDICTS.call  # by address, or every search would compile its own copy of counting and testing
@@ -47,7 +49,7 @@ class Search(Struct):
     picks: np.ndarray
     given: np.ndarray
     one: np.ndarray
-    pair: np.ndarray
+    swapped: np.ndarray
     answer: np.ndarray
 
     def __init__(self, judge: Judge, **settings: object) -> None:
@@ -55,7 +57,7 @@ class Search(Struct):
         code, state = _VERDICTS.bind(give_verdicts, judge)
         room = len(judge.found.marginal) + 2
         floats = zip(("at_size", "at_any_size", "answers", "answer"), np.empty((4, room)), strict=True)
-        lists = zip(("asked", "open", "picks", "given", "one", "pair"), np.empty((6, room), np.int64), strict=True)
+        lists = zip(("asked", "open", "picks", "given", "one", "swapped"), np.empty((6, room), np.int64), strict=True)
         super().__init__(
             judge_code=code,
             judge_state=state,
@@ -107,25 +109,26 @@ def ask_each(search: Search, x: int, ys: np.ndarray, given: np.ndarray) -> None:
             answers[j] = search.marginal[x, ys[j]]
         return
     _run_tests(search, x, ys, given, answers)
-    if len(given) == 1:
-        for j in range(len(ys)):
-            if is_determined(answers[j]) and _tells_more(search, given[0], x, ys[j]):
-                answers[j] = 0.0
+    for j in range(len(ys)):
+        if is_determined(answers[j]) and _tell_more(search, given, x, ys[j]):
+            answers[j] = 0.0
 
 
 @leaf
-def _tells_more(search: Search, z: int, x: int, y: int) -> bool:
-    """Whether z tells more about each of x and y than the other does.
+def _tell_more(search: Search, given: np.ndarray, x: int, y: int) -> bool:
+    """Whether each of `given` tells something about x and about y that the other, in its place, does not.
 
-    Where z leaves x or y no freedom, their table says nothing, and z may be a mere copy of one of them.
+    Where they leave x or y no freedom, the table says nothing. But x may be as good as one of them, as a copy is, or a
+    total in place of one of its terms; and then each would remove the other's edge.
     """
-    pair = search.pair
-    pair[0] = z
-    for one, other in ((x, y), (y, x)):
-        pair[1] = other
-        _run_tests(search, one, pair[:1], pair[1:2], search.answer)
-        if not search.answer[0] <= search.log_alpha:
-            return False
+    swapped = search.swapped[: len(given)]
+    for place in range(len(given)):
+        for one, other in ((x, y), (y, x)):
+            for i in range(len(given)):
+                swapped[i] = other if i == place else given[i]
+            _run_tests(search, one, given[place : place + 1], swapped, search.answer)
+            if not search.answer[0] <= search.log_alpha:
+                return False
     return True
 
 
@@ -149,10 +152,11 @@ def ask_all(search: Search, x: int, ys: np.ndarray, given: np.ndarray) -> np.nda
 
 @leaf
 def _budgeted_width(pool_size: int, size: int) -> int:
-    """How much of the front of a pool has no more than SUBSET_BUDGET subsets of this size."""
+    """How much of the front of a pool has no more subsets of this size than the budget."""
+    budget = PAIR_BUDGET if size <= 2 else SUBSET_BUDGET
     width = size
     subsets = 1
-    while width < pool_size and subsets * (width + 1) <= SUBSET_BUDGET * (width + 1 - size):
+    while width < pool_size and subsets * (width + 1) <= budget * (width + 1 - size):
         width += 1
         subsets = subsets * width // (width - size)
     return width
