@@ -4,48 +4,12 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python>=3.11
-  - filelock>=3.20
-  - furo>=2024.8
-  - highspy>=1.15
-  - ipykernel>=7.4
-  - ipython>=9.0
-  - ipywidgets>=8.1
-  - joblib>=1.6
-  - jupyter_client>=8.8
-  - jupyterlab>=4.4
-  - latex2mathml>=3.77
-  - lazy-loader>=0.4
-  - llvmlite>=0.50,<0.51
-  - matplotlib-base>=3.11
-  - myst-nb>=1.4
-  - nbclient>=0.11
-  - nbformat>=5.10
-  - networkx>=3.6
-  - numba>=0.68,<0.69
-  - numpy>=2.4
-  - pandas>=3.0,<3.2
-  - papermill>=2.7
-  - platformdirs>=4.5
-  - pyarrow>=25.0
-  - pytest>=8.4
-  - requests>=2.32
-  - scikit-learn>=1.9
-  - scipy>=1.17
-  - seaborn>=0.13.2
-  - sphinx>=8.1
-  - tqdm>=4.67
-  # for the tests
-  - dask
-  - hypothesis
-  - openpyxl
+  - python>=3.15
   - pip
-  - pip:
-      - chardet>=7.7
-      - nbval>=0.11
-      - pgmpy>=1.1.2
-      - pyreadr>=0.5.6
-      - pyreadstat>=1.3
-      - python-calamine>=0.12
-      - pyagrum==3.3.1
+  - pip:  # conda-forge has no numba for this Python yet
       - --editable .
+      # for the tests
+      - dask[distributed]
+      - hypothesis
+      - openpyxl
+      - pyagrum==3.3.1

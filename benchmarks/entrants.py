@@ -8,7 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -20,6 +20,9 @@ HERE = Path(__file__).parent
 R_HOME = Path(os.environ.get("BNLEARN_PREFIX") or HERE.parent / "out" / "bnlearn")
 MEMORY = 16 * 2**30
 SETUP_SECONDS = 300
+# PyBNesian has no build for the project's Python, and so gets an environment of its own.
+PYBNESIAN = ["uv", "run", "--quiet", "--no-project", "--no-config", "--isolated", "--python", ">=3.11,<3.14"]
+PYBNESIAN += ["--with", "pybnesian==0.5.1", "--with", "pandas==3.1.2", "python"]
 
 
 def install_bnlearn() -> None:
@@ -32,6 +35,10 @@ def install_bnlearn() -> None:
     subprocess.run(
         [conda, "create", "-qy", "-p", R_HOME, "--override-channels", "-c", "conda-forge", *packages], check=True
     )
+
+
+def install_pybnesian() -> None:
+    subprocess.run([*PYBNESIAN, "-c", "import pybnesian"], check=True)
 
 
 @dataclass
@@ -73,8 +80,8 @@ class Contestant:
             self.process = None
 
 
-def _python(module: str) -> list:
-    return [sys.executable, HERE / "contestants" / "serve.py", f"with_{module}"]
+def _python(module: str, interpreter: Sequence[str] = (sys.executable,)) -> list:
+    return [*interpreter, HERE / "contestants" / "serve.py", f"with_{module}"]
 
 
 def _r(workers: int) -> list:
@@ -101,7 +108,7 @@ PEERS = [  # likely winners first, since the rest are stopped once they are beat
     Contestant("pandas, pyarrow engine", _python("pgmpy"), _tasks("read"), request={"option": "pyarrow"}),
     Contestant(
         "PyBNesian",
-        _python("pybnesian"),
+        _python("pybnesian", PYBNESIAN),
         lambda case: _tasks("hc pc mmhc test fit likelihood sample")(case) or case.option in ("bic", "bdeu"),
     ),
     Contestant("bnlearn, two workers", _r(2), _tasks(f"{TESTING} folds bootstrap weigh sample-given")),

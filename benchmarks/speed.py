@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from cases import CASES, TESTING, Case, prepare
-from entrants import OURS, PEERS, install_bnlearn
+from entrants import OURS, PEERS, install_bnlearn, install_pybnesian
 from scipy.stats import gmean
 
 import bncore as bn
@@ -147,6 +147,7 @@ def main() -> None:
     arguments = parser.parse_args()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
     install_bnlearn()
+    install_pybnesian()
     results: dict[Case, list[dict]] = {}
     with tempfile.TemporaryDirectory() as root:
         try:

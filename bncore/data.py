@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -97,7 +97,7 @@ class Data:
         states: list[pd.Index],
         counts: np.ndarray | None = None,
         weights: np.ndarray | None = None,
-    ) -> "Data":
+    ) -> Data:
         """Wrap codes and states that are already in the sorted order of `columns`, and checked counts or weights."""
         data = cls.__new__(cls)
         data._fill(tuple(columns), codes, states)
@@ -124,7 +124,7 @@ class Data:
         """How many rows were observed: the sum of the counts, where there are any."""
         return len(self) if self.counts is None else int(self.counts.sum())
 
-    def expanded(self) -> "Data":
+    def expanded(self) -> Data:
         """Each row as often as its count."""
         if self.counts is None:
             return self
@@ -134,7 +134,7 @@ class Data:
         """The columns that have a blank cell."""
         return [name for name, codes in zip(self.names, self.codes, strict=True) if codes.min() < 0]
 
-    def select(self, columns: Iterable[str]) -> "Data":
+    def select(self, columns: Iterable[str]) -> Data:
         """The same rows with only these columns."""
         columns = tuple(dict.fromkeys(columns))
         check_known(columns, self.names, "the graph or column list")
@@ -144,7 +144,7 @@ class Data:
         codes = [self.codes[i] for i in kept]
         return Data.from_codes(columns, codes, [self.states[i] for i in kept], self.counts, self.weights)
 
-    def take(self, rows: np.ndarray) -> "Data":
+    def take(self, rows: np.ndarray) -> Data:
         """The rows at these positions, with every state kept."""
         counts, weights = (None if worth is None else worth.take(rows) for worth in (self.counts, self.weights))
         return Data.from_codes(self.columns, [codes.take(rows) for codes in self.codes], self.states, counts, weights)
@@ -160,7 +160,7 @@ class Data:
         return pd.DataFrame({n: pd.Categorical.from_codes(self.codes[i], self.states[i]) for n, i in places.items()})
 
 
-Table: TypeAlias = pd.DataFrame | Data
+type Table = pd.DataFrame | Data
 
 
 def as_data(table: Table, columns: Sequence[str] | None = None) -> Data:

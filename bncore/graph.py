@@ -75,7 +75,7 @@ class PDAG:
     edges: tuple[Arc, ...]
 
     def __init__(
-        self, nodes: "Iterable[str] | PDAG", arcs: Iterable[Sequence[str]] = (), edges: Iterable[Sequence[str]] = ()
+        self, nodes: Iterable[str] | PDAG, arcs: Iterable[Sequence[str]] = (), edges: Iterable[Sequence[str]] = ()
     ) -> None:
         arcs, edges = list(arcs), list(edges)
         if links := _links_within(nodes):
@@ -191,7 +191,7 @@ class PDAG:
         check_known(names, self.nodes, "the question")
         return set(names)
 
-    def to_dag(self) -> "DAG":
+    def to_dag(self) -> DAG:
         """Direct every edge without a cycle and, wherever that is possible, without a new collider."""
         graph = Orientation(self.nodes, self.arcs + self.edges)
         for parent, child in self.arcs:
@@ -218,7 +218,7 @@ class DAG(PDAG):
             raise ValueError(f"the edge {a!r} – {b!r} has no direction; PDAG(graph).to_dag() gives each edge one")
 
     @classmethod
-    def from_string(cls, model: str) -> "DAG":
+    def from_string(cls, model: str) -> DAG:
         """Read bnlearn's notation, such as "[A][B|A][C|A:B]"."""
         if not re.fullmatch(r"(\[[^][]+])+", model):
             raise ValueError(f"{model!r} is not a model string such as '[A][B|A][C|A:B]'")

@@ -55,7 +55,7 @@ class Network(Predictor):
         vars(self).update(dag=dag, states=MappingProxyType(states), _layout=layout, _cells=cells)
 
     @classmethod
-    def from_cells(cls, dag: DAG, states: dict[str, pd.Index], layout: Layout, cells: np.ndarray) -> "Network":
+    def from_cells(cls, dag: DAG, states: dict[str, pd.Index], layout: Layout, cells: np.ndarray) -> Network:
         """Wrap tables that are already flat and normalised."""
         network = cls.__new__(cls)
         # joblib can hand over read-only arrays, which to a kernel are another type.
@@ -103,7 +103,7 @@ class Network(Predictor):
             rows = posterior.combinations([self.states[parent] for parent in parents], parents)
         return pd.DataFrame(table.reshape(-1, table.shape[-1]), rows, self.states[node].rename(node), copy=True)
 
-    def with_preparation(self, preparation: Preparation | None) -> "Network":
+    def with_preparation(self, preparation: Preparation | None) -> Network:
         """The same network, which passes all cases and evidence through `preparation` first."""
         network = Network.from_cells(self.dag, dict(self.states), self._layout, self._cells)
         vars(network)["preparation"] = preparation
@@ -111,7 +111,7 @@ class Network(Predictor):
 
     def renamed(
         self, nodes: Mapping[str, str] | None = None, states: Mapping[str, Mapping[Any, Any]] | None = None
-    ) -> "Network":
+    ) -> Network:
         """The same network under other names: `nodes` is {old: new}, and `states` is {old node: {old: new}}.
 
         Whatever is not mentioned keeps its name.
@@ -140,7 +140,7 @@ class Network(Predictor):
             labels[self._codebook.code(node, old, "states")] = new
         return labels
 
-    def do(self, interventions: Mapping[str, Any]) -> "Network":
+    def do(self, interventions: Mapping[str, Any]) -> Network:
         """The network in which these nodes are set from outside, and so lose their parents.
 
         Each is given a state, or {state: probability} for a policy that sets it at random.
@@ -235,7 +235,7 @@ class Network(Predictor):
         if answers.log_evidence[0] == -np.inf:
             raise _impossible(evidence)
         labels = map(self._codebook.labels, nodes)
-        best = map(list.__getitem__, labels, answers.completed.take(numbers).tolist())
+        best = map(list.__getitem__, labels, answers.completed.take(numbers).tolist(), strict=True)
         return plain_series(np.fromiter(best, object, len(nodes)), text_index(nodes), "explanation")
 
     def drivers(self, target: str, evidence: Findings = None, state: Any = None) -> pd.DataFrame:
@@ -337,7 +337,6 @@ class _Intervened(Network):
     def _cut(self) -> Network:
         before, settings = self._before, self._settings
         dag = DAG._unchecked(before.dag.nodes, [arc for arc in before.dag.arcs if arc[1] not in settings])
-        # Not by `before.tables`: in Python 3.11 all networks share a cached property's lock, so threads could deadlock.
         number = {node: i for i, node in enumerate(before.dag.order)}
         sizes, starts = before._layout.sizes.tolist(), before._layout.table_start.tolist()
         old = (before._cells[starts[number[node]] : starts[number[node] + 1]] for node in dag.order)

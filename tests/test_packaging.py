@@ -1,5 +1,4 @@
 import json
-import re
 import tomllib
 from pathlib import Path
 
@@ -8,27 +7,19 @@ from packaging.requirements import Requirement
 
 TOP = Path(__file__).parents[1]
 PROJECT = tomllib.loads((TOP / "pyproject.toml").read_text())
-CONDA_NAMES = {"matplotlib-base": "matplotlib", "jupyter_client": "jupyter-client", "dask": "dask[distributed]"}
 LINTERS = {"import-linter", "mypy", "ruff"}
 STACK = {"jupyterlab", "papermill", "pandas", "numpy", "numba", "pgmpy", "networkx", "matplotlib", "seaborn"}
 STACK |= {"pytest", "nbval"}
 
 
-def conda_requirements():
-    *conda, pip = yaml.safe_load((TOP / "environment.yml").read_text())["dependencies"]
-    return {re.sub(r"^[\w-]+", lambda name: CONDA_NAMES.get(name[0], name[0]), line) for line in conda + pip["pip"]}
-
-
-def test_every_install_route_has_the_whole_stack():
-    # uv and pip both install the dependencies in pyproject.toml.
-    for lines in PROJECT["project"]["dependencies"], conda_requirements() - {"--editable ."}:
-        assert {Requirement(line).name for line in lines} >= STACK
+def test_the_project_installs_the_whole_stack():
+    assert {Requirement(line).name for line in PROJECT["project"]["dependencies"]} >= STACK
 
 
 def test_the_conda_environment_has_what_pyproject_needs_to_run_and_to_test():
-    python = "python" + PROJECT["project"]["requires-python"]
-    testing = set(PROJECT["dependency-groups"]["dev"]) - LINTERS
-    assert conda_requirements() == {python, "pip", "--editable .", *PROJECT["project"]["dependencies"], *testing}
+    *conda, pip = yaml.safe_load((TOP / "environment.yml").read_text())["dependencies"]
+    assert conda == ["python" + PROJECT["project"]["requires-python"], "pip"]
+    assert set(pip["pip"]) == {"--editable .", *PROJECT["dependency-groups"]["dev"]} - LINTERS
 
 
 def test_uv_takes_the_python_that_made_the_committed_results():

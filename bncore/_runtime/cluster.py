@@ -4,14 +4,12 @@ import os
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from typing import Any, TypeVar
+from typing import Any
 
 from bncore._runtime.threads import is_worker, new_signal, progress_bar, thread_map, working_for
 
-T = TypeVar("T")
 
-
-def repeat(
+def repeat[T](
     function: Callable[[Any, Any], T], items: Iterable[Any], shared: Any = None, label: str = "repeats"
 ) -> list[T]:
     """`[function(shared, item) for item in items]`, in parallel.
@@ -45,7 +43,7 @@ def _deliver(parcel: _Parcel) -> _Parcel:
     return parcel
 
 
-def _work(function: Callable[[Any, Any], T], parcel: _Parcel, item: Any) -> T:
+def _work[T](function: Callable[[Any, Any], T], parcel: _Parcel, item: Any) -> T:
     with working_for(new_signal()):
         return function(parcel.shared, item)
 

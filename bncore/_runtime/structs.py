@@ -40,7 +40,7 @@ class Struct:
     """
 
     _address: int
-    _numba_type_: "StructType"
+    _numba_type_: StructType
 
     def __init__(self, **fields: Any) -> None:
         words: list[int] = []

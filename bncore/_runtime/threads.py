@@ -7,13 +7,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from queue import Empty, SimpleQueue
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bncore._runtime.notices import notice_stream
-
-T = TypeVar("T")
 
 STOP, DONE = 0, 1
 """The slots of a signal: kernels return early once STOP is set, and may count their finished steps in DONE."""
@@ -68,7 +66,7 @@ def progress_bar(label: str, total: int | None = None, delay: float = 2.0, **opt
     return tqdm(desc=label, total=total, delay=delay, leave=False, file=notice_stream(), disable=hidden, **options)
 
 
-def thread_map(
+def thread_map[T](
     function: Callable[[Any], T],
     items: Iterable[Any],
     *,
@@ -168,7 +166,7 @@ class Lane(NamedTuple):
     number: int
     total: int
 
-    def share_of(self, items: Sequence[T]) -> Iterator[T]:
+    def share_of[T](self, items: Sequence[T]) -> Iterator[T]:
         """Every `total`-th item, until the job is told to stop."""
         signal = new_signal()
         for item in items[self.number :: self.total]:
@@ -182,7 +180,7 @@ def lane_count(heavy: bool) -> int:
     return thread_count() if heavy else 1
 
 
-def in_lanes(work: Callable[[Lane], T], *, heavy: bool, brief: bool = False, label: str = "working") -> list[T]:
+def in_lanes[T](work: Callable[[Lane], T], *, heavy: bool, brief: bool = False, label: str = "working") -> list[T]:
     """`work` on each lane of a job: one lane for each thread if it is `heavy`, and else one in all."""
     lanes = lane_count(heavy)
     return thread_map(work, [Lane(number, lanes) for number in range(lanes)], heavy=heavy, brief=brief, label=label)

@@ -6,7 +6,7 @@ operation is fused or reordered, so every machine gets the same bits.
 
 import math
 import operator
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -21,7 +21,7 @@ WORDS = ir.VectorType(ir.IntType(64), WIDTH)
 MANTISSA_BITS = 52
 LOG_SERIES_TERMS = 7  # good to 5e-13
 
-Vector: TypeAlias = Any
+type Vector = Any
 
 
 class VectorType(types.Type):

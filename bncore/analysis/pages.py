@@ -133,7 +133,7 @@ class Pages:
             "lowest at": ends["lowest"] + ends["at lowest"].map(lambda share: f": {percent(share)}"),
             "highest at": ends["highest"] + ends["at highest"].map(lambda share: f": {percent(share)}"),
             "effect, points": 100 * (ends["at highest"] - ends["at lowest"]),
-            "its range": list(map(_range, ends["low"], ends["high"])),
+            "its range": list(map(_range, ends["low"], ends["high"], strict=True)),
         }
         report.table(pd.DataFrame(table, ends.index.rename("column")), "drivers", 1)
         drawn = {name: question.groups(name).rename(columns={"share": "value"}) for name in ends.index[:PANELS]}
@@ -207,9 +207,9 @@ class Pages:
     def _beside_rows(self, found: pd.DataFrame) -> pd.DataFrame:
         table = {"case": found["case"].map(_case), "model, %": 100 * found["probability"]}
         if "from" in found:
-            table["model's range"] = list(map(_range, found["from"], found["to"]))
+            table["model's range"] = list(map(_range, found["from"], found["to"], strict=True))
         table |= {"rows": found["rows"], "in the rows, %": 100 * found["share"]}
-        table["rows' range"] = list(map(_range, found["low"], found["high"]))
+        table["rows' range"] = list(map(_range, found["low"], found["high"], strict=True))
         return pd.DataFrame(table).reset_index(drop=True)
 
     def prediction(self, network: Network, seed: int = 0) -> None:

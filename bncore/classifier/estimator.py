@@ -67,7 +67,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.categorical = tags.input_tags.string = tags.input_tags.allow_nan = True
         return tags
 
-    def fit(self, X: Any, y: Any) -> "Classifier":
+    def fit(self, X: Any, y: Any) -> Classifier:
         """Prepare the columns, and learn the network."""
         check_choice("value of unknown", self.unknown, ("blank", "error"))
         features, labels = self._features(X, reset=True), column_or_1d(y, warn=True)

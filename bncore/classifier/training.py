@@ -45,7 +45,7 @@ class Input:
         self.groups = int(self.group_of[-1])
 
     @classmethod
-    def of(cls, rule: Rule, table: pd.DataFrame) -> "Input":
+    def of(cls, rule: Rule, table: pd.DataFrame) -> Input:
         codes = table[rule.name].array.codes.astype(np.int32)
         codes[codes == BLANK] = len(rule.states)
         return cls(rule.name, codes, len(rule.states), _positions(rule))

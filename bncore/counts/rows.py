@@ -127,13 +127,13 @@ class Rows(Struct):
         times = np.bincount(stored, minlength=self.length).astype(np.int32)
         return times * self.weights if self.is_surveyed else times
 
-    def only(self, stored: np.ndarray) -> "Rows":
+    def only(self, stored: np.ndarray) -> Rows:
         """These stored rows, each as often as it is listed."""
         if len(self.weights):
             return Rows(self.codes, self.sizes[:-1], self.weights_of(stored), self.unit)
         return Rows([column.take(stored) for column in self.codes], self.sizes[:-1])
 
-    def without(self, stored: np.ndarray) -> "Rows":
+    def without(self, stored: np.ndarray) -> Rows:
         """All but these stored rows: training counts are all counts less the fold's."""
         removed = self.weights_of(stored)
         if len(self.weights):

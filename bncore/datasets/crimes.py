@@ -174,7 +174,7 @@ def _read(path: Path, wanted: list[str] | None, dated: bool, identified: bool) -
 def _clean(name: str, cleaner: Callable[[str], Any], text: str | None) -> Any:
     try:
         return None if text is None else cleaner(text)
-    except (ValueError, KeyError):
+    except ValueError, KeyError:
         raise ValueError(f"column {name!r} holds {text!r}, which is not one of the portal's values") from None
 
 

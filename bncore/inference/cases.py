@@ -109,7 +109,7 @@ class Codebook:
                     changes += WEIGH, number[name], *self.likelihood(name, label)
                 else:
                     case[number[name], 0] = codes[name][label]
-            except (KeyError, TypeError):
+            except KeyError, TypeError:
                 node = str(name)
                 if node not in number:
                     check_known([node], number, "the evidence")

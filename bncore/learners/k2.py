@@ -39,7 +39,7 @@ def k2(problem: Problem, *, order: Iterable[str] | None = None, evidence: Iterab
         for child in lane.share_of(range(problem.n)):
             scores[child] = _grow_parents(rules, scorer, graph, child, found)
 
-    in_lanes(choose_parents, heavy=allowed.sum() * problem.table_cost > HEAVY_WORK, label="K2")
+    in_lanes(choose_parents, heavy=int(allowed.sum()) * problem.table_cost > HEAVY_WORK, label="K2")
     return problem.result(unpack(graph), scores.sum())
 
 

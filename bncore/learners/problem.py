@@ -141,13 +141,13 @@ class Problem:
         """About how many nanoseconds a typical family takes to count here. It may decide on threads, never a result."""
         return self.rows.table_cost
 
-    def scored_by(self, score: str) -> "Problem":
+    def scored_by(self, score: str) -> Problem:
         """The same problem under another score."""
         other = self.on(self.rows)
         other.objective = Objective(score)
         return other
 
-    def on(self, source: Data | Rows) -> "Problem":
+    def on(self, source: Data | Rows) -> Problem:
         """The same problem on other rows of the same columns."""
         other = copy.copy(self)  # which leaves out all that was built from the rows
         if isinstance(source, Data):
@@ -158,13 +158,13 @@ class Problem:
             other._is_resampled |= source is not self.rows
         return other
 
-    def on_rows_at(self, positions: np.ndarray) -> "Problem":
+    def on_rows_at(self, positions: np.ndarray) -> Problem:
         """The same problem on these of the observed rows, each as often as it is listed."""
         if self.is_complete:
             return self.on(self.rows.only(self.rows.stored(positions)))
         return self.on(self.data.expanded().take(positions))
 
-    def with_plain_data(self) -> "Problem":
+    def with_plain_data(self) -> Problem:
         """The same problem, whose `data` has a row for each row that it learns from, and no others.
 
         In a fold or a replicate, the package's own learners leave `data` whole and count `rows`.
@@ -174,7 +174,7 @@ class Problem:
         other._is_resampled = False
         return other
 
-    def within(self, allowed: np.ndarray) -> "Problem":
+    def within(self, allowed: np.ndarray) -> Problem:
         """The same problem with only these arcs, and the required ones, to choose from."""
         other = self.on(self.rows)
         other.allowed = self.allowed & allowed | self.required

@@ -101,7 +101,7 @@ def _value(text: str) -> Any:
     for parse in (json.loads, ast.literal_eval):
         try:
             return json.loads(json.dumps(parse(text)))  # papermill would turn a tuple into a string
-        except (ValueError, SyntaxError, TypeError):
+        except ValueError, SyntaxError, TypeError:
             continue
     return text
 

@@ -42,7 +42,7 @@ class Layout(NamedTuple):
     routes: list[list[Point]]
     size: Point
 
-    def transposed(self) -> "Layout":
+    def transposed(self) -> Layout:
         """The same drawing with its layers running from left to right."""
         boxes = {node: (y, x, height, width) for node, (x, y, width, height) in self.boxes.items()}
         return Layout(boxes, [[(y, x) for x, y in route] for route in self.routes], self.size[::-1])

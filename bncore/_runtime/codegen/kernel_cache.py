@@ -51,7 +51,7 @@ def load(path: Path) -> Any:
     """What was saved there, or None."""
     try:
         return pickle.loads(zlib.decompress(path.read_bytes()))
-    except (OSError, zlib.error, ImportError):  # a kernel that was sent from another process has no module
+    except OSError, zlib.error, ImportError:  # a kernel that was sent from another process has no module
         return None
 
 

@@ -53,7 +53,7 @@ class Library:
         elif library is not rtsys.library:  # which is loaded already
             self.sources |= _source_of(library)
 
-    def built(self, *exported: str, level: int = 3) -> "Library":
+    def built(self, *exported: str, level: int = 3) -> Library:
         """The same code with its sources turned into one object, which has these names."""
         if not self.sources:
             return self

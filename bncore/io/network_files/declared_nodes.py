@@ -4,7 +4,7 @@ import math
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from bncore._runtime.frames import text_index
 from bncore._runtime.limits import MAX_TABLE_CELLS
 from bncore.graph import DAG
 from bncore.network import Network
-
-T = TypeVar("T")
 
 UNDECODED = "\ufffd"
 GRID = (160, 110)  # the pixels between nodes across, and between generations down
@@ -29,7 +27,7 @@ class Node(NamedTuple):
     cells: np.ndarray
 
 
-def by_name(pairs: Iterable[tuple[str, T]], what: str) -> dict[str, T]:
+def by_name[T](pairs: Iterable[tuple[str, T]], what: str) -> dict[str, T]:
     """A dictionary of these pairs, none of which may be given twice."""
     found: dict[str, T] = {}
     for name, value in pairs:

@@ -1,6 +1,7 @@
 """Hugin's NET language, for discrete chance nodes."""
 
 import re
+from itertools import pairwise
 
 import numpy as np
 
@@ -53,7 +54,7 @@ def _states(name: str, block: Block) -> list[str]:
     if any(labels) or not values:
         return labels
     # A numbered node leaves its labels empty, and so does an interval node, whose values are the intervals' ends.
-    return values if len(values) == len(labels) else list(map("{} to {}".format, values, values[1:]))
+    return values if len(values) == len(labels) else [f"{low} to {high}" for low, high in pairwise(values)]
 
 
 def _potential(block: Block) -> tuple[str, tuple[list[str], np.ndarray]]:

@@ -77,7 +77,7 @@ def column_choices(names: Sequence[str], kinds: Any, cuts: Any, blanks: Any) -> 
 def _checked_cuts(name: str, given: Any) -> list[float]:
     try:
         cuts = np.array(given, float)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         cuts = np.array(np.nan)
     if cuts.ndim != 1 or not len(cuts) or not np.isfinite(cuts).all() or (np.diff(cuts) <= 0).any():
         raise ValueError(f"the cuts of {name!r} must be a list of rising numbers, as in [25, 30], not {given!r}")

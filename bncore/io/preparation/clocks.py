@@ -96,7 +96,7 @@ def _numbers(values: pd.Index) -> np.ndarray | None:
         return values.to_numpy(float)
     try:
         return np.array([float(value) for value in values])
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return None
 
 

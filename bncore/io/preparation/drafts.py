@@ -33,7 +33,7 @@ class Draft:
     notes: list[str]
 
     @classmethod
-    def set_aside(cls, column: Column, reason: str) -> "Draft":
+    def set_aside(cls, column: Column, reason: str) -> Draft:
         return cls(column, "ignore", [], [], [reason])
 
     def samples(self, without: str | None = None) -> list[np.ndarray]:

@@ -63,7 +63,7 @@ class Preparation:
         """The labels that each column pools as "(other)"."""
         return {rule.column: list(rule.pooled) for rule in self.rules if isinstance(rule, Labels) and rule.pooled}
 
-    def select(self, names: Iterable[str]) -> "Preparation":
+    def select(self, names: Iterable[str]) -> Preparation:
         """The preparation for a network that has only these of the prepared columns."""
         names = set(names)
         rules = tuple(rule for rule in self.rules if rule.name in names)
@@ -188,7 +188,7 @@ class Preparation:
         return {"target": self.target, "set_aside": self.set_aside, "rules": rules}
 
     @classmethod
-    def from_dict(cls, saved: Mapping[str, Any]) -> "Preparation":
+    def from_dict(cls, saved: Mapping[str, Any]) -> Preparation:
         """The reverse of `to_dict`."""
         rules = []
         for entry in saved["rules"]:

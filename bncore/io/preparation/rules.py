@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -127,11 +128,11 @@ class Bins(Rule):
     cuts: tuple[float, ...] = ()
 
     @classmethod
-    def cut_at(cls, column: str, cuts: list[float]) -> "Bins":
+    def cut_at(cls, column: str, cuts: list[float]) -> Bins:
         if not cuts:
             return cls(column, ("any",), ())
         shown = [as_text(cut) for cut in cuts]
-        states = (f"up to {shown[0]}", *map("over {} to {}".format, shown, shown[1:]), f"over {shown[-1]}")
+        states = (f"up to {shown[0]}", *(f"over {a} to {b}" for a, b in pairwise(shown)), f"over {shown[-1]}")
         return cls(column, states, tuple(cuts))
 
     def encode(self, values: pd.Index) -> np.ndarray:

@@ -6,7 +6,7 @@ every row has a label of its own.
 
 import re
 import unicodedata
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from bncore.io.table_files.reading_options import Ambiguous, Notes, Options
 
-Column: TypeAlias = pa.Array
+type Column = pa.Array
 
 BLANKS = {"", "NaN", "nan", "NULL", "<NA>", "NaT", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?"}
 BLANK_WORDS = {"?", "*", "N/A", "n/a"}

@@ -40,7 +40,7 @@ class Lists(Struct):
     pool: np.ndarray  # [child, parent]
 
     @classmethod
-    def around(cls, problem: Problem, arcs: np.ndarray) -> "Lists":
+    def around(cls, problem: Problem, arcs: np.ndarray) -> Lists:
         """Empty lists, with each node's Markov blanket under these `arcs` as its pool."""
         n = problem.n
         most_parents = min(problem.max_parents, int(problem.required.sum(0).max()) + MAX_FREE_PARENTS)
@@ -56,7 +56,7 @@ class Lists(Struct):
             pool=pool,
         )
 
-    def copy(self) -> "Lists":
+    def copy(self) -> Lists:
         used = self.lengths.max()  # the rest of the room is never touched, and so takes no memory
         scores, sets = np.empty_like(self.scores), np.empty_like(self.sets)
         scores[:, :used] = self.scores[:, :used]
