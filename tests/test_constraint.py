@@ -261,6 +261,17 @@ def test_the_safe_rule_recovers_more_of_a_known_network(method):
     assert len(safe.dag.skeleton ^ truth) < len(classical.dag.skeleton ^ truth)
 
 
+def test_pc_makes_no_collider_of_a_chain_whose_ends_only_seem_independent():
+    """Each link is so weak that these rows show no dependence between the ends."""
+    chance = {
+        (a, m, b): (0.53 if a == m else 0.47) * (0.53 if m == b else 0.47) for a, m, b in product([0, 1], repeat=3)
+    }
+    frame = pd.DataFrame([row for row, p in chance.items() for _ in range(round(5000 * p))], columns=list("AMB"))
+    assert bn.learn(frame, "pc", sparse="classical").pdag.arcs
+    learned = bn.learn(frame, "pc").pdag
+    assert (len(learned.edges), len(learned.arcs)) == (2, 0)
+
+
 @every_method
 def test_max_given_limits_the_conditioning(method):
     found = bn.learn(chain(), method, max_given=0)

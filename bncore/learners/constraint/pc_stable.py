@@ -33,8 +33,10 @@ def pc(problem: Problem, **options: Unpack[IndependenceOptions]) -> Learned:
     triples = unshielded_triples(joined)
     was_tested = tests.joinable[triples[:, 0], triples[:, 2]]
     tests.pools[:] = joined
-    untested = tested_colliders(tests, triples[~was_tested])
-    return direct_skeleton(tests, joined, [*_colliders(tests, triples[was_tested], partings), *untested])
+    colliders = _colliders(tests, triples[was_tested], partings)
+    if tests.safe:  # a set may have separated the ends by chance, or before one with the middle was tried
+        colliders = tested_colliders(tests, np.array(colliders, np.int64).reshape(-1, 3))
+    return direct_skeleton(tests, joined, [*colliders, *tested_colliders(tests, triples[~was_tested])])
 
 
 def _colliders(tests: PairTests, triples: np.ndarray, partings: list[tuple[np.ndarray, np.ndarray]]) -> list[Triple]:
