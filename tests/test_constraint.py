@@ -196,6 +196,13 @@ def test_a_function_of_two_columns_keeps_its_own_child_and_loses_their_other_one
     assert found == {*product("AB", ["high", "sibling"]), ("child", "high")}
 
 
+def test_chance_seldom_parts_a_determined_variable_from_its_child():
+    """In ASIA, `either` is `lung` or `tub`."""
+    asia = bn.datasets.network("asia")
+    found = [bn.learn(asia.sample(5000, seed=seed), "mmpc").dag.skeleton for seed in range(300)]
+    assert sum(("either", "xray") not in edges for edges in found) <= 3
+
+
 @every_method
 @pytest.mark.parametrize("stray_rows", [0, 3])
 @pytest.mark.parametrize("coding", ["total", "one-hot"])

@@ -25,8 +25,8 @@ NO_HELP, SUMS, VERDICT = range(3)
 
 ROWS_PER_DEGREE = 5
 """Given two variables, a table needs so many rows for each nominal degree; and twice as many for each further one,
-since ever more sets are tried, and any of them can remove an edge by chance. A pair whose `_lift` is above the degrees
-stands out from the noise with fewer."""
+since ever more sets are tried, and any of them can remove an edge by chance. Given two, a pair whose `_lift` reaches
+the degrees stands out from the noise with fewer."""
 
 SURE = -15.0
 """The log p-value below which an unconditional test is beyond doubt. A weaker finding yields to any later test."""
@@ -106,8 +106,7 @@ def give_verdicts(judge: Judge, x: int, ys: np.ndarray, given: np.ndarray, verdi
         key += keys[z]
     needed = judge.needed[: _list_needed(judge, given)]
     given_key = set_key(keys, needed)
-    most_degrees = rows.total * rows.unit / ROWS_PER_DEGREE
-    strictness = 2.0 ** (len(given) - 2)
+    most_degrees = rows.total * rows.unit / (ROWS_PER_DEGREE * 2.0 ** (len(given) - 2))
     is_x_determined = _follows_from(judge, x, given)
     for y in ys if len(given) else ys[:0]:
         expect(judge.found.cache, key + MIXER * keys[y])
@@ -118,7 +117,8 @@ def give_verdicts(judge: Judge, x: int, ys: np.ndarray, given: np.ndarray, verdi
         y = ys[j]
         if len(given):
             degrees = nominal_degrees(rows, x, y, given)
-            if tester.safe and len(given) > 1 and degrees * strictness > max(most_degrees, _lift(judge, x, y)):
+            stands_out = len(given) == 1 or (len(given) == 2 and _lift(judge, x, y) >= degrees)
+            if tester.safe and degrees > most_degrees and not stands_out:
                 verdicts[j] = NO_POWER
                 continue
             if tester.safe and (is_x_determined or _follows_from(judge, y, given)):

@@ -20,6 +20,9 @@ SUBSET_BUDGET = 50
 """Under the safe rule, the most conditioning sets of one size that are drawn from one pool: of up to two members, which
 do most of the separating, and of more."""
 
+OVERRULING = 10
+"""A test that overrules one without a verdict must pass alpha over this, since the edge may be very strong."""
+
 _VERDICTS = Interface(0, np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
 _call_judge = _VERDICTS.call  # by address, or every search would compile its own copy of counting and testing
 
@@ -127,7 +130,7 @@ def _tell_more(search: Search, given: np.ndarray, x: int, y: int) -> bool:
             for i in range(len(given)):
                 swapped[i] = other if i == place else given[i]
             _run_tests(search, one, given[place : place + 1], swapped, search.answer)
-            if not search.answer[0] <= search.log_alpha:
+            if not search.answer[0] <= search.log_alpha - np.log(OVERRULING):
                 return False
     return True
 
