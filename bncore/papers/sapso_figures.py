@@ -70,12 +70,12 @@ def update_figure(moves: pd.DataFrame) -> Figure:
 
 
 def shortfall_figure(runs: pd.DataFrame) -> Figure:
-    """A panel of dots for each data set, on a scale that is logarithmic above 1."""
+    """A panel of dots for each data set. Where many runs reach the yardstick, its scale is logarithmic above 1."""
     label = "shortfall in BIC (less is better)"
     size = (5, 0.9 + 0.28 * runs.method.nunique())
     figure = plot.panels(plot.dots, runs.rename(columns={"shortfall": label}), label, each="data", size=size)
     for ax, (_, own) in zip(figure.axes, runs.groupby("data", sort=False), strict=True):
-        if own.shortfall.min() < 1:
+        if own.shortfall.quantile(0.05) < 1:
             ax.set_xscale("symlog", linthresh=1)
             ax.set_xlim(1.4 * min(own.shortfall.min(), 0) - 0.3, 1.4 * own.shortfall.max() + 1)
             ax.xaxis.set_major_formatter("{x:,.0f}")
