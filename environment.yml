@@ -4,7 +4,7 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python>=3.15
+  - python=3.14
   - pip
   - pip:  # conda-forge has no numba for this Python yet
       - --editable .

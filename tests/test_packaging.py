@@ -18,7 +18,7 @@ def test_the_project_installs_the_whole_stack():
 
 def test_the_conda_environment_has_what_pyproject_needs_to_run_and_to_test():
     *conda, pip = yaml.safe_load((TOP / "environment.yml").read_text())["dependencies"]
-    assert conda == ["python" + PROJECT["project"]["requires-python"], "pip"]
+    assert conda == ["python=" + (TOP / ".python-version").read_text().strip(), "pip"]
     assert set(pip["pip"]) == {"--editable .", *PROJECT["dependency-groups"]["dev"]} - LINTERS
 
 

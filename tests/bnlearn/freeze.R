@@ -1,6 +1,6 @@
 # Draws the synthetic samples in this folder and records what bnlearn makes of them.
 #
-#   Rscript tests/bnlearn/freeze.R .venv/lib/python3.15/site-packages/pgmpy/utils/example_models
+#   Rscript tests/bnlearn/freeze.R .venv/lib/python3.14/site-packages/pgmpy/utils/example_models
 #
 # Needs bnlearn 5.1 and jsonlite. The argument is the folder of pgmpy 1.1.2 that holds asia.bif.gz and the others.
 # Columns are put in name order, because bnlearn breaks ties by column order and bncore by name.
