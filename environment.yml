@@ -6,7 +6,7 @@ channels:
 dependencies:
   - python=3.14
   - pip
-  - pip:  # conda-forge has no numba for this Python yet
+  - pip:
       - --editable .
       # for the tests
       - dask[distributed]

@@ -385,8 +385,12 @@ def test_a_learners_short_cuts_agree_with_the_full_test(seed):
         for z in subsets(sorted(set(range(6)) - {x, y}), 2):
             log_p = ask(search, x, y, np.array(z, np.int64))
             full = bn.independence_test(data, data.names[x], data.names[y], [data.names[i] for i in z])
-            if log_p < 0:  # 0 also stands for given variables that nearly determine one end, and tell more
-                verdicts += 1
+            if math.isnan(log_p):
+                continue
+            verdicts += 1
+            if z and log_p == 0:  # also stands for given variables that nearly determine one end, and tell more
+                assert full.p_value > 0.05
+            else:
                 assert math.exp(log_p) == pytest.approx(full.p_value, abs=1e-4)
     assert verdicts > 15
 
