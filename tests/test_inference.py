@@ -11,6 +11,7 @@ from scipy import stats
 from scipy.special import logsumexp
 
 import bncore as bn
+from bncore._runtime.random_numbers import splitmix64
 from bncore.inference import batch as exact
 
 seeds = st.integers(0, 10**6)
@@ -248,6 +249,21 @@ def test_samples_follow_the_joint_distribution(nodes, states):
     common = expected > 5
     statistic = ((counts[common] - expected[common]) ** 2 / expected[common]).sum()
     assert 1e-4 < stats.chi2.sf(statistic, common.sum()) < 1 - 1e-4
+
+
+@pytest.mark.parametrize("states", [2, 4, 5, 8, 9, 16, 17, 127, 128])
+def test_a_sample_is_the_inverse_distribution_function_of_its_draws(states):
+    rng = np.random.default_rng(states)
+    weights = rng.random((states + 1, states)) * (rng.random((states + 1, states)) < 0.6)
+    weights[np.arange(states + 1), rng.integers(states, size=states + 1)] += 0.1
+    tables = weights / weights.sum(axis=1, keepdims=True)
+    labels = dict.fromkeys("AB", range(states))
+    net = bn.Network(bn.DAG("AB", [("A", "B")]), labels, {"A": tables[-1], "B": tables[:-1]})
+    rows, parent = net.sample(1100, seed=5), np.full(1100, -1)
+    for node, stream in zip("AB", np.random.SeedSequence(5).generate_state(2, np.uint64), strict=True):
+        draws = np.array([(splitmix64(stream, row) >> 33) / 2**31 for row in range(1100)])
+        parent = (tables[parent].cumsum(axis=1) <= draws[:, None]).sum(axis=1)
+        assert rows[node].tolist() == parent.tolist()
 
 
 def test_one_seed_gives_one_result_on_any_number_of_threads(monkeypatch):

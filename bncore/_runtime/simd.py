@@ -22,6 +22,7 @@ VECTOR_BYTES = 64
 SHORT = ir.IntType(16)
 SHORT_SET = ir.VectorType(SHORT, 16)
 SHORT_SET_BYTES = 32
+COMPARED = 8  # numbers at once, by `first_above`
 GROUP = 16  # sets that are added at a time
 MOST_GROUPS = 15  # whose sums still fit a byte
 PLACES_IN_BYTE = np.array([sorted(range(8), key=lambda bit: ~byte >> bit & 1) for byte in range(256)], np.uint16)
@@ -125,6 +126,19 @@ def above_one(context: Any, start: Any) -> Any:
         return builder.bitcast(builder.icmp_signed(">", counts, kind([1] * 64)), WORD)
 
     return _on_words(1, emit)
+
+
+@intrinsic
+def first_above(context: Any, start: Any, value: Any) -> Any:
+    """The place of the first of the COMPARED uint32s at `start` that is above `value`. There must be one."""
+
+    def emit(builder: Any, start: Any, value: Any) -> Any:
+        kind = ir.VectorType(ir.IntType(32), COMPARED)
+        numbers = builder.load(builder.inttoptr(start, kind.as_pointer()), align=4)
+        flags = builder.icmp_signed("<", builder.sub(_repeated(builder, value, kind), numbers), kind(None))
+        return builder.cttz(builder.zext(builder.bitcast(flags, ir.IntType(COMPARED)), WORD), cgutils.true_bit)
+
+    return _on_words(2, emit)
 
 
 @intrinsic

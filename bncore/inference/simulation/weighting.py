@@ -15,7 +15,16 @@ from bncore.data import BLANK
 from bncore.inference.batch import FIRST_CASE
 from bncore.inference.model import Layout
 from bncore.inference.scope import Question, find_scope
-from bncore.inference.simulation.sampling import BLOCK, ROWS, divide_rows, draw, find_rows, find_thresholds, new_block
+from bncore.inference.simulation.sampling import (
+    BLOCK,
+    ROWS,
+    divide_rows,
+    draw,
+    find_rows,
+    find_thresholds,
+    new_block,
+    new_codes,
+)
 
 FAINT = 1e-100
 ENOUGH_SAMPLES = 200  # effective ones, which leave a standard error of at most 0.035
@@ -41,11 +50,12 @@ def weigh(
     shares = min(len(spans), max(1, samples // states // 8))  # each has its own totals, which must be cheap beside it
 
     def task(share: int) -> tuple[float, np.ndarray]:
-        block, scratch, totals = new_block(len(case)), np.empty((2, BLOCK)), np.zeros(states + 1)
-        block[: len(case)] = case
+        codes, block = new_codes(layout, BLOCK), new_block()
+        scratch, totals = np.empty((2, BLOCK)), np.zeros(states + 1)
+        codes[:] = case
         unit = -np.inf
         for start, end in spans[share::shares]:
-            arguments = case[:, 0], question.targets, streams, start, end, block, scratch
+            arguments = case[:, 0], question.targets, streams, start, end, codes, block, scratch
             unit = _weigh(layout, *proposal, *arguments, totals, unit)
         return unit, totals
 
@@ -110,6 +120,7 @@ def _weigh(
     streams: np.ndarray,
     start: int,
     end: int,
+    codes: np.ndarray,
     block: np.ndarray,
     scratch: np.ndarray,
     totals: np.ndarray,
@@ -128,9 +139,9 @@ def _weigh(
         in_logs = False
         for i in range(len(nodes)):
             node = nodes[i]
-            find_rows(layout, node, block, count)
+            find_rows(layout, node, codes, 0, rows[:count])
             if case[node] == BLANK:
-                draw(layout, thresholds, node, streams[node], first, block, count)
+                draw(layout, thresholds, node, streams[node], first, block, codes[node, :count])
             if weighted[node]:
                 in_logs |= _multiply(weights, logs, gains, rows, count)
         if in_logs or unit != 0:
@@ -138,7 +149,7 @@ def _weigh(
         for r in range(count):
             rows[r] = 0
         for i in range(len(targets)):
-            size, states = np.uint32(layout.sizes[targets[i]]), block[targets[i]]
+            size, states = np.uint32(layout.sizes[targets[i]]), codes[targets[i]]
             for r in range(count):
                 rows[r] = rows[r] * size + states[r]
         squares = 0.0
