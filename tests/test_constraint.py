@@ -319,12 +319,14 @@ def test_knowing_which_columns_follow_from_others_only_saves_work(method, monkey
     assert (thrifty.dag, thrifty.pdag, thrifty.details) == (plain.dag, plain.pdag, plain.details)
 
 
-@pytest.mark.parametrize(("size", "budget"), [(2, PAIR_BUDGET), (3, SUBSET_BUDGET)])
-def test_the_safe_rule_draws_subsets_from_the_front_of_a_large_pool_and_stops_on_request(size, budget):
+@pytest.mark.parametrize(
+    ("size", "extra", "budget"), [(2, NOBODY, PAIR_BUDGET), (3, NOBODY, SUBSET_BUDGET), (2, 41, SUBSET_BUDGET)]
+)
+def test_the_safe_rule_draws_subsets_from_the_front_of_a_large_pool_and_stops_on_request(size, extra, budget):
     frame = pd.DataFrame(coins(np.random.default_rng(0), 40).T).add_prefix("Z").assign(A=chain().A, B=chain().B)
     tests = skeleton.PairTests(Problem(bn.Data(frame)))
-    search, pool = tests.searches[0], np.arange(2, 42)
-    try_subsets(search, 0, np.array([1]), pool, size, NOBODY, pool[:0])
+    search, pool = tests.searches[0], np.arange(2, 41)
+    try_subsets(search, 0, np.array([1]), pool, size, extra, pool[:0])
     width = search.given[size - 1] - 1
     assert math.comb(width, size) <= budget < math.comb(width + 1, size)
     tests.signal[STOP] = 1

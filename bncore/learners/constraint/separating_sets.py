@@ -154,9 +154,8 @@ def ask_all(search: Search, x: int, ys: np.ndarray, given: np.ndarray) -> np.nda
 
 
 @leaf
-def _budgeted_width(pool_size: int, size: int) -> int:
+def _budgeted_width(pool_size: int, size: int, budget: int) -> int:
     """How much of the front of a pool has no more subsets of this size than the budget."""
-    budget = PAIR_BUDGET if size <= 2 else SUBSET_BUDGET
     width = size
     subsets = 1
     while width < pool_size and subsets * (width + 1) <= budget * (width + 1 - size):
@@ -195,7 +194,8 @@ def try_subsets(
     given = search.given[: size + (extra != NOBODY)]
     if size > len(pool) or len(given) > search.max_given:
         return
-    width = _budgeted_width(len(pool), size) if search.safe else len(pool)
+    budget = PAIR_BUDGET if len(given) <= 2 else SUBSET_BUDGET
+    width = _budgeted_width(len(pool), size, budget) if search.safe else len(pool)
     for i in range(len(given)):
         given[i] = extra
     for i in range(size):
