@@ -122,13 +122,25 @@ def test_rare_flags_are_dependent_if_they_meet_and_not_if_they_never_do(rows, te
 
 
 @pytest.mark.parametrize("test", ["g2", "x2"])
-def test_on_rare_flags_the_exact_chance_of_rejecting_averages_under_alpha(test):
-    chances = []
-    for rows, raised in product([200, 2000, 20_000], combinations_with_replacement([1, 2, 3, 5, 10, 35], 2)):
-        rejected = [k for k in range(raised[0] + 1) if p_value_of_flags(rows, raised, k, test) <= 0.05]
-        chances.append(stats.hypergeom.pmf(rejected, rows, *raised).sum())
-    assert np.mean(chances) < 0.05
-    assert max(chances) < 0.18
+def test_on_rare_flags_the_exact_chance_of_rejecting_is_never_far_above_alpha(test):
+    for rows, raised in product([200, 2000, 20_000], combinations_with_replacement([1, 2, 3, 5, 10, 20, 35], 2)):
+        p_values = np.array([p_value_of_flags(rows, raised, k, test) for k in range(raised[0] + 1)])
+        chances = stats.hypergeom.pmf(range(raised[0] + 1), rows, *raised)
+        assert chances[p_values <= 0.05].sum() < 0.07
+        assert chances[p_values <= 0.001].sum() < 0.002
+
+
+@pytest.mark.parametrize("test", ["g2", "x2"])
+@pytest.mark.parametrize(("rows", "raised"), [(200, 35), (2000, 1), (2000, 200), (100_000, 7)])
+def test_one_coincidence_has_fishers_exact_p_value(rows, raised, test):
+    exact = stats.fisher_exact([[1, 0], [raised - 1, rows - raised]], "greater").pvalue
+    assert p_value_of_flags(rows, (1, raised), 1, test) == pytest.approx(exact, rel=1e-4)
+
+
+def test_a_learner_joins_no_flags_for_a_coincidence_that_one_shuffle_in_ten_gives():
+    row = np.arange(2000)
+    assert not bn.learn(pd.DataFrame({"X": row < 1, "Y": row < 200}), "pc").dag.arcs
+    assert bn.learn(pd.DataFrame({"X": row < 2, "Y": row < 200}), "pc").dag.arcs
 
 
 def test_counts_and_weights_are_worth_their_rows():

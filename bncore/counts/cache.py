@@ -11,7 +11,7 @@ import numpy as np
 
 from bncore._runtime.compiler import leaf
 from bncore._runtime.limits import MAX_COLUMNS
-from bncore._runtime.simd import above_one, lowest_bit, prefetch
+from bncore._runtime.simd import above_one, lowest_bit, popcount, prefetch
 
 KEYS = np.append(np.random.default_rng(0).integers(-(2**63), 2**63, MAX_COLUMNS), 0)
 """A random word for each variable, and 0 for NOTHING. A set's key is the exclusive or of its members'."""
@@ -20,6 +20,7 @@ MIXER = 0x5851F42D4C957F2D  # any large odd number: it joins two hashes into one
 MISSING = -(2**63)
 TABULATED = 1 << 16
 STRETCH = 64
+WELL_FILLED = 24  # with more counts above 1, it is quicker to read a whole stretch
 RECALL_COST = 10  # about nanoseconds
 
 
@@ -114,6 +115,10 @@ def sum_n_log_n(counts: np.ndarray, table: np.ndarray, units: float) -> int:
     total, whole = 0, len(counts) // STRETCH * STRETCH
     for first in range(0, whole, STRETCH):
         wanted = above_one(np.int64(counts.ctypes.data) + counts.itemsize * first)
+        if popcount(wanted) > WELL_FILLED:
+            for i in range(np.uint64(first), np.uint64(first + STRETCH)):
+                total += _n_log_n(counts[i], table, units)
+            continue
         while wanted:
             total += _n_log_n(counts[np.uint64(first + lowest_bit(wanted))], table, units)
             wanted &= wanted - 1
@@ -125,3 +130,15 @@ def sum_n_log_n(counts: np.ndarray, table: np.ndarray, units: float) -> int:
 @leaf
 def _n_log_n(n: int, table: np.ndarray, units: float) -> int:
     return table[np.uint32(n)] if n < len(table) else int(n * math.log(n) * units)
+
+
+@leaf
+def sum_log_rising(counts: np.ndarray, a: float, unit: float, log_factorials: np.ndarray, units: float) -> int:
+    """Σ log Γ(n·unit + a) − log Γ(a), in units. The table is empty unless `a` is whole and the `unit` is 1."""
+    offset, at_zero, total = max(int(a) - 1, 0), math.lgamma(a), 0
+    for n in counts:
+        if n + offset < len(log_factorials):
+            total += log_factorials[n + offset] - log_factorials[offset]
+        elif n:
+            total += int((math.lgamma(n * unit + a) - at_zero) * units)
+    return total

@@ -1,9 +1,9 @@
-"""G² and Pearson's χ² of the counter's table. Both are sums of whole units, so the cells' order cannot matter."""
+"""G², Pearson's χ² and the chance of the counter's table. All sum whole units, so the cells' order cannot matter."""
 
 import numpy as np
 
 from bncore._runtime.compiler import leaf
-from bncore.counts.cache import sum_n_log_n
+from bncore.counts.cache import sum_log_rising, sum_n_log_n
 from bncore.counts.contingency import Counter
 
 Z, XZ, YZ, XYZ = range(4)  # bit 0 says whether X is in the set, and bit 1 whether Y is
@@ -23,6 +23,20 @@ def entropy_sums(c: Counter, table: np.ndarray, units: float, sums: np.ndarray) 
 def g2(sums: np.ndarray, units: float) -> float:
     """2 Σ o log(o/e), from the `entropy_sums`."""
     return max(0.0, 2 * (sums[XYZ] + sums[Z] - sums[XZ] - sums[YZ]) / units)
+
+
+@leaf
+def log_chance_of_table(c: Counter, log_factorials: np.ndarray, units: float) -> float:
+    """The log probability that shuffling Y within each stratum gives this very table, as in Fisher's test."""
+    total = 0
+    for counts, sign in (
+        (c.by_x[: c.x_cells], 1),
+        (c.by_y[: c.y_cells], 1),
+        (c.by_z[: c.strata], -1),
+        (c.joint[: c.cells], -1),
+    ):
+        total += sign * sum_log_rising(counts, 1.0, c.rows.unit, log_factorials, units)
+    return min(0.0, total / units)
 
 
 @leaf

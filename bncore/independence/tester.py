@@ -10,7 +10,7 @@ from bncore._runtime.checks import check_choice
 from bncore._runtime.compiler import leaf
 from bncore._runtime.structs import Struct, own_words
 from bncore._runtime.threads import Lane, in_lanes
-from bncore.counts.cache import n_log_n_table, units_per_nat
+from bncore.counts.cache import log_factorial_table, n_log_n_table, units_per_nat
 from bncore.counts.contingency import Counter, add_margins, begin, tabulate
 from bncore.counts.rows import Rows, rows_of
 from bncore.data import Table, as_data
@@ -23,11 +23,12 @@ from bncore.independence.degrees_of_freedom import (
     occupied_degrees,
     settled,
 )
-from bncore.independence.statistics import entropy_sums, g2, pearson_chi_squared
+from bncore.independence.statistics import entropy_sums, g2, log_chance_of_table, pearson_chi_squared
 
 TESTS = ("g2", "x2")
 SPARSE_RULES = ("safe", "classical")
 HEAVY_CELLS = 100_000  # above which threads pay
+FEW_OUTCOMES = 10.0  # the null mean under which a single table can be likelier than the fitted tail
 
 
 class _Triple(NamedTuple):
@@ -52,6 +53,7 @@ class Tester(Struct):
     safe: int
     units: float  # in a nat
     table: np.ndarray  # n log n, in those units
+    log_factorials: np.ndarray  # likewise; empty under survey weights
     sums: np.ndarray  # the last table's `entropy_sums`
 
     def __init__(self, rows: Rows, test: str, sparse: str) -> None:
@@ -63,6 +65,7 @@ class Tester(Struct):
             safe=check_choice("sparse rule", sparse, SPARSE_RULES) == "safe",
             units=units,
             table=n_log_n_table(units),
+            log_factorials=np.empty(0, np.int64) if rows.is_surveyed else log_factorial_table(units),
             sums=own_words(4),
         )
 
@@ -83,7 +86,7 @@ def independence_test(
     _count(tester, places[0], places[1:2], places[2:])
     statistic, degrees, (mean, variance, third_cumulant) = _measure(tester)
     if tester.safe:
-        log_p = log_tail(statistic, mean, variance, third_cumulant)
+        log_p = _safe_log_p(tester, statistic, mean, variance, third_cumulant)
     else:
         mean, variance = degrees, 2 * degrees
         log_p = log_chi_squared_tail(statistic, degrees)
@@ -152,4 +155,13 @@ def calibrated_log_p(tester: Tester, statistic: float) -> float:
     """The safe rule's log p-value for the table that was last counted."""
     null, alone = tester.null, tester.sums[:0]
     fit_null(null, tester.counter, bool(tester.pearson), alone)
-    return log_tail(statistic, null.mean, settled(null.variance), settled(null.third_cumulant))
+    return _safe_log_p(tester, statistic, null.mean, settled(null.variance), settled(null.third_cumulant))
+
+
+@leaf
+def _safe_log_p(tester: Tester, statistic: float, mean: float, variance: float, third_cumulant: float) -> float:
+    """The fitted tail is smooth, but a few coincidences are not: no p-value is below the chance of the table itself."""
+    log_p = log_tail(statistic, mean, variance, third_cumulant)
+    if mean < FEW_OUTCOMES:
+        return max(log_p, log_chance_of_table(tester.counter, tester.log_factorials, tester.units))
+    return log_p

@@ -3,12 +3,10 @@
 Each is Σ log Γ(n(z, x) + a) / Γ(a) − Σ log Γ(n(z) + r·a) / Γ(r·a), for a child x with r states and parents z.
 """
 
-import math
-
 import numpy as np
 
 from bncore._runtime.compiler import leaf
-from bncore.counts.cache import log_factorial_table, set_key, units_per_nat
+from bncore.counts.cache import log_factorial_table, set_key, sum_log_rising, units_per_nat
 from bncore.counts.contingency import tabulate
 from bncore.counts.rows import Rows, configurations
 from bncore.scores.terms import Terms, add_known_terms, add_new_terms
@@ -63,11 +61,4 @@ def _seen(counts: np.ndarray) -> float:
 
 @leaf
 def _log_rising(state: Dirichlet, counts: np.ndarray, a: float) -> int:
-    """Σ log Γ(n + a) − log Γ(a), in units."""
-    table, offset, at_zero, total = state.log_factorials, max(int(a) - 1, 0), math.lgamma(a), 0
-    for n in counts:
-        if n + offset < len(table):
-            total += table[n + offset] - table[offset]
-        elif n:
-            total += int((math.lgamma(n * state.counter.rows.unit + a) - at_zero) * state.units)
-    return total
+    return sum_log_rising(counts, a, state.counter.rows.unit, state.log_factorials, state.units)
