@@ -170,9 +170,8 @@ def multiply_add(
                     for lane in range(lanes):
                         x[i + lane] = _log_add(x[i + lane], y[j + lane] + z[k + lane], maximised)
                 elif maximised:
-                    for lane in range(lanes):
-                        product = y[j + lane] * z[k + lane]
-                        x[i + lane] = product if product > x[i + lane] else x[i + lane]
+                    for lane in range(lanes):  # `max` would compile to a masked store, which is slow on Zen 3
+                        x[i + lane] = np.fmax(y[j + lane] * z[k + lane], x[i + lane])
                 else:
                     for lane in range(lanes):
                         x[i + lane] += y[j + lane] * z[k + lane]
