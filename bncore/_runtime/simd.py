@@ -130,7 +130,10 @@ def above_one(context: Any, start: Any) -> Any:
 
 @intrinsic
 def first_above(context: Any, start: Any, value: Any) -> Any:
-    """The place of the first of the COMPARED uint32s at `start` that is above `value`. There must be one."""
+    """The place of the first of the COMPARED uint32s at `start` that is above `value`.
+
+    There must be one, and neither it nor those before it may be above 2³¹.
+    """
 
     def emit(builder: Any, start: Any, value: Any) -> Any:
         kind = ir.VectorType(ir.IntType(32), COMPARED)
