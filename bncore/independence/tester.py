@@ -53,11 +53,12 @@ class Tester(Struct):
     safe: int
     units: float  # in a nat
     table: np.ndarray  # n log n, in those units
-    log_factorials: np.ndarray  # likewise; empty under survey weights
+    log_factorials: np.ndarray  # likewise; empty under survey weights and the classical rule
     sums: np.ndarray  # the last table's `entropy_sums`
 
     def __init__(self, rows: Rows, test: str, sparse: str) -> None:
         units = units_per_nat(rows.total)
+        uses_factorials = sparse == "safe" and not rows.is_surveyed
         super().__init__(
             counter=Counter(rows),
             null=NullDistribution(rows),
@@ -65,7 +66,7 @@ class Tester(Struct):
             safe=check_choice("sparse rule", sparse, SPARSE_RULES) == "safe",
             units=units,
             table=n_log_n_table(units),
-            log_factorials=np.empty(0, np.int64) if rows.is_surveyed else log_factorial_table(units),
+            log_factorials=log_factorial_table(units) if uses_factorials else np.empty(0, np.int64),
             sums=own_words(4),
         )
 
@@ -160,7 +161,7 @@ def calibrated_log_p(tester: Tester, statistic: float) -> float:
 
 @leaf
 def _safe_log_p(tester: Tester, statistic: float, mean: float, variance: float, third_cumulant: float) -> float:
-    """The fitted tail is smooth, but a few coincidences are not: no p-value is below the chance of the table itself."""
+    """The fitted tail; but where few outcomes are possible, no less than the chance of the table itself."""
     log_p = log_tail(statistic, mean, variance, third_cumulant)
     if mean < FEW_OUTCOMES:
         return max(log_p, log_chance_of_table(tester.counter, tester.log_factorials, tester.units))

@@ -72,7 +72,7 @@ def divide_rows(rows: int, nodes: int) -> list[tuple[int, int]]:
 
 def find_thresholds(layout: Layout, cells: np.ndarray, nodes: np.ndarray) -> np.ndarray:
     """For each cell of these nodes' tables, the least draw that takes a later state. Rows need not sum to 1."""
-    thresholds = np.empty(len(cells) + COMPARED, np.uint32)
+    thresholds = np.empty(len(cells) + COMPARED, np.uint32)  # `first_above` reads past the last row
     _accumulate(layout.sizes, layout.table_start, cells, nodes, thresholds)
     return thresholds
 
