@@ -349,15 +349,21 @@ class Orientation:
             links[a].discard(b)
             links[b].discard(a)
 
-    def has_path(self, start: str, end: str) -> bool:
-        """Whether arcs lead from `start` to `end`."""
-        seen = {end}
-        stack = [end]
-        while stack and start not in seen:
-            fresh = self.parents[stack.pop()] - seen
-            seen |= fresh
-            stack += fresh
-        return start in seen
+    def has_path(self, start: str, *ends: str) -> bool:
+        """Whether arcs lead from `start` to one of `ends`, which are other nodes."""
+        parents = self.parents
+        if len(self.joined[start]) == len(self.loose[start]) + len(parents[start]):  # it has no children
+            return False
+        seen = set(ends)
+        stack = list(ends)
+        while stack:
+            for parent in parents[stack.pop()]:
+                if parent == start:
+                    return True
+                if parent not in seen:
+                    seen.add(parent)
+                    stack.append(parent)
+        return False
 
     def apply_meek_rules(self) -> None:
         """Direct every edge that could point the other way only by making a cycle or a new collider."""

@@ -312,7 +312,7 @@ def test_knowing_which_columns_follow_from_others_only_saves_work(method, monkey
         Old=lambda f: f.Age == "Senior",
     )
     known = skeleton.PairTests(Problem(bn.Data(frame)))
-    assert {known.problem.names[copy] for copy in known._copies} == {"Label", "MakeModel"}
+    assert {known.problem.names[copy] for copy in np.flatnonzero(known.effort == 0)} == {"Label", "MakeModel"}
     thrifty = bn.learn(frame, method)
     monkeypatch.setattr(Findings, "unite_copies", lambda found, sizes: found.is_function.fill(False) or [])
     plain = bn.learn(frame, method)

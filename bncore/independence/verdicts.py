@@ -71,7 +71,10 @@ class Findings(Struct):
 
         This is for the safe rule, once every pair is tested. It gives the variables that are copies of earlier ones.
         """
-        later, earlier = np.divmod(np.flatnonzero(self.is_function), len(self.keys))
+        functions = self.is_function.ravel().nonzero()[0]
+        if not len(functions):
+            return []
+        later, earlier = np.divmod(functions, len(self.keys))
         is_copy = (earlier < later) & self.is_function[earlier, later] & (sizes[earlier] == sizes[later])
         copies = later[is_copy].tolist()
         for copy, original in zip(copies, earlier[is_copy].tolist(), strict=True):

@@ -77,10 +77,10 @@ class Problem:
         if needed:
             self.check_graph(needed, "required")
             self.allowed &= ~self.required.T
-        if data.sizes.min() == 1:  # a constant column says nothing, so it stays alone
+        if 1 in data.sizes.tolist():  # a constant column says nothing, so it stays alone
             varies = data.sizes > 1
             self.allowed &= np.outer(varies, varies) | self.required
-        self._is_constrained = bool(needed) or bool(barred) or tiers is not None
+        self.is_constrained = bool(needed) or bool(barred) or tiers is not None
         self._allowed_by_user = self.allowed  # a learner may narrow `allowed`, which says nothing of directions
 
     def _forbid_arcs_to_earlier(self, tiers: Iterable[Iterable[str]]) -> None:
@@ -117,7 +117,7 @@ class Problem:
     def arcs(self, matrix: np.ndarray) -> list[Arc]:
         """A boolean matrix as named arcs, sorted."""
         names, n = self.names, self.n
-        return [(names[place // n], names[place % n]) for place in np.flatnonzero(matrix).tolist()]
+        return [(names[place // n], names[place % n]) for place in matrix.ravel().nonzero()[0].tolist()]
 
     @cached_property
     def rows(self) -> Rows:
@@ -219,11 +219,13 @@ class Problem:
     ) -> Learned:
         """The result for the DAG with these arcs, scored here unless the learner already has its score."""
         self.objective.raise_any_failure()
+        arcs = self.arcs(matrix)
         if score is None:
+            position = self.data.position
             parents: list[list[int]] = [[] for _ in range(self.n)]
-            for place in np.flatnonzero(matrix).tolist():
-                parents[place % self.n].append(place // self.n)
+            for parent, child in arcs:
+                parents[position[child]].append(position[parent])
             score = total_score(self.rows, self.objective, enumerate(parents))
         steps = np.array([score] if history is None else history, float)
-        forced = tuple(self.arcs(matrix & ~self._allowed_by_user.T)) if self._is_constrained else ()
-        return Learned(DAG._unchecked(self.data.columns, self.arcs(matrix)), float(score), steps, details, pdag, forced)
+        forced = tuple(self.arcs(matrix & ~self._allowed_by_user.T)) if self.is_constrained else ()
+        return Learned(DAG._unchecked(self.data.columns, arcs), float(score), steps, details, pdag, forced)

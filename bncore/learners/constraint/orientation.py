@@ -1,7 +1,6 @@
 """From a skeleton to a partly directed graph that is acyclic whatever the tests said, and on to a DAG."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,6 @@ from bncore.learners.constraint.node_lists import NOBODY, members
 from bncore.learners.constraint.separating_sets import Search, largest_log_p, next_item, smaller_pool
 from bncore.learners.constraint.skeleton import PairTests
 from bncore.learners.problem import Learned
-
-Triple = Sequence[int]
 
 
 @kernel
@@ -39,14 +36,19 @@ def unshielded_triples(joined: np.ndarray) -> np.ndarray:
     return triples
 
 
-def tested_colliders(tests: PairTests, triples: np.ndarray) -> list[Triple]:
+def tested_colliders(tests: PairTests, triples: np.ndarray) -> np.ndarray:
     """The triples whose ends stay dependent given the middle and any part of a pool, the surest first."""
     if not len(triples):
-        return []
+        return triples
     logs = np.empty(len(triples))
     tests.run_round(_collider_evidence, len(triples), triples, logs)
-    order = np.argsort(logs, kind="stable")
-    return triples[order[logs[order] <= tests.log_alpha]].tolist()
+    return lowest_first(triples, logs, tests.log_alpha)
+
+
+def lowest_first(triples: np.ndarray, logs: np.ndarray, most: float) -> np.ndarray:
+    """The triples whose `logs` are at `most` that, in the order of those."""
+    order = logs.argsort(kind="stable")
+    return triples.take(order[: np.count_nonzero(logs <= most)], axis=0)
 
 
 @kernel
@@ -66,13 +68,14 @@ def _collider_evidence(search: Search, triples: np.ndarray, logs: np.ndarray) ->
         logs[i] = largest_log_p(search, a, b, pool, middle) if apart else np.nan
 
 
-def direct_skeleton(tests: PairTests, joined: np.ndarray, colliders: list[Triple], **details: Any) -> Learned:
+def direct_skeleton(tests: PairTests, joined: np.ndarray, colliders: np.ndarray, **details: Any) -> Learned:
     """Direct a skeleton by the constraints, then its colliders, then what those imply, and extend it to a DAG."""
     problem = tests.problem
     names = problem.names
     graph = Orientation(problem.data.columns, problem.arcs(joined))
-    _obey_constraints(graph, tests, joined)
-    for a, middle, b in colliders:
+    if problem.is_constrained:
+        _obey_constraints(graph, tests, joined)
+    for a, middle, b in colliders.tolist():
         direct_collider(graph, names[a], names[middle], names[b])
     graph.apply_meek_rules()
     pdag = graph.to_pdag()
@@ -105,7 +108,7 @@ def _obey_constraints(graph: Orientation, tests: PairTests, joined: np.ndarray) 
 def direct_collider(graph: Orientation, a: str, middle: str, b: str) -> None:
     """Direct a → middle ← b, unless that would reverse an earlier arc or close a cycle."""
     ends = {a, b} - graph.parents[middle]
-    if ends <= graph.loose[middle] and not any(graph.has_path(middle, end) for end in ends):
+    if ends and ends <= graph.loose[middle] and not graph.has_path(middle, *ends):
         for end in ends:
             graph.direct(end, middle)
 
@@ -142,7 +145,7 @@ def _turn_round(tests: PairTests, arcs: list[Arc], surplus: list[Arc], most_cell
     """Those of the `surplus` arcs, reversed, that fit beside `arcs` that way round; the strongest first."""
     problem = tests.problem
     place = problem.data.position
-    graph = Orientation(problem.names, ())
+    graph = Orientation(problem.names, arcs + surplus)
     for parent, child in arcs:
         graph.direct(parent, child)
     turned = []

@@ -4,11 +4,11 @@ from typing import Unpack
 
 import numpy as np
 
-from bncore._runtime.compiler import kernel
-from bncore.learners.constraint.node_lists import NOBODY, members
-from bncore.learners.constraint.orientation import Triple, direct_skeleton, tested_colliders, unshielded_triples
+from bncore._runtime.compiler import kernel, leaf
+from bncore.learners.constraint.node_lists import NOBODY, holds, members
+from bncore.learners.constraint.orientation import direct_skeleton, lowest_first, tested_colliders, unshielded_triples
 from bncore.learners.constraint.separating_sets import Search, next_item, pool_of, try_subsets
-from bncore.learners.constraint.skeleton import IndependenceOptions, PairTests
+from bncore.learners.constraint.skeleton import IndependenceOptions, PairTests, largest_first
 from bncore.learners.problem import Learned, Problem
 
 
@@ -16,46 +16,73 @@ def pc(problem: Problem, **options: Unpack[IndependenceOptions]) -> Learned:
     """PC-stable: join every pair, then part those that ever larger sets of their neighbours separate."""
     tests = PairTests(problem, **options)
     joined = tests.joinable & ~(tests.marginal > tests.log_alpha) | tests.fixed
+    tests.pools[:] = joined
     pending = joined & ~tests.fixed
+    dependent = np.zeros(pending.shape, bool)
     partings: list[tuple[np.ndarray, np.ndarray]] = []
-    size = 0
-    while pending.any():
+    # At first many pairs part, and in name order their later ends learn of it in time. Then hubs matter more.
+    xs = np.arange(problem.n)
+    size = 1
+    while len(xs):
+        partings += tests.run_round(_prune, len(xs), xs, size, pending, joined, dependent)
+        xs = _close_level(tests.pools, tests.effort, pending, joined, dependent)
         size += 1
-        tests.pools[:] = joined
-        dependent = np.zeros_like(pending)
-        # At first many pairs part, and in name order their later ends learn of it in time. Then hubs matter more.
-        xs = np.arange(problem.n) if size == 1 else tests.largest_first(pending)
-        for found, logs in tests.run_round(_prune, len(xs), xs, size, pending, joined, dependent):
-            joined[found[:, 1], found[:, 0]] = False
-            if len(found):
-                partings.append((found, logs))
-        pending = dependent & joined
     triples = unshielded_triples(joined)
     was_tested = tests.joinable[triples[:, 0], triples[:, 2]]
-    tests.pools[:] = joined
     colliders = _colliders(tests, triples[was_tested], partings)
     if tests.safe:  # a set may have separated the ends by chance, or before one with the middle was tried
-        colliders = tested_colliders(tests, np.array(colliders, np.int64).reshape(-1, 3))
-    return direct_skeleton(tests, joined, [*colliders, *tested_colliders(tests, triples[~was_tested])])
+        colliders = tested_colliders(tests, colliders)
+    return direct_skeleton(tests, joined, np.concatenate([colliders, tested_colliders(tests, triples[~was_tested])]))
 
 
-def _colliders(tests: PairTests, triples: np.ndarray, partings: list[tuple[np.ndarray, np.ndarray]]) -> list[Triple]:
+def _colliders(tests: PairTests, triples: np.ndarray, partings: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
     """The triples whose middle is not in the set that separated their ends, by the p-value of that test."""
-    firsts, lasts = triples[:, 0], triples[:, 2]
-    are_ends = np.zeros_like(tests.fixed)
-    are_ends[firsts, lasts] = are_ends[lasts, firsts] = True
-    separations = {}
-    for found, logs in partings:
-        wanted = are_ends[found[:, 0], found[:, 1]]
-        for (x, y, *given), log_p in zip(found[wanted].tolist(), logs[wanted].tolist(), strict=True):
-            separations[x, y] = log_p, given
-    evidence: dict[Triple, float] = {}
-    for (a, middle, b), alone in zip(triples.tolist(), tests.marginal[firsts, lasts].tolist(), strict=True):
-        # Where both ends found a separating set, the earlier end's counts.
-        log_p, given = separations.get((a, b)) or separations.get((b, a)) or (alone, [])
-        if middle not in given:
-            evidence[a, middle, b] = log_p
-    return sorted(evidence, key=evidence.__getitem__)
+    evidence = tests.marginal[triples[:, 0], triples[:, 2]]
+    is_noted = np.zeros(len(triples), bool)
+    row_of = np.zeros(tests.marginal.shape, np.int32)
+    for separated, logs in partings:
+        _note_separations(separated, logs, row_of, triples, is_noted, evidence)
+    return lowest_first(triples, evidence, np.inf)
+
+
+@leaf
+def _note_separations(
+    separated: np.ndarray,
+    logs: np.ndarray,
+    row_of: np.ndarray,
+    triples: np.ndarray,
+    is_noted: np.ndarray,
+    evidence: np.ndarray,
+) -> None:
+    """To each triple whose ends `_prune` has `separated`, give that log p-value; or NaN if the set holds its middle.
+
+    Where both ends found a separating set, the earlier end's counts. `row_of` is scratch, and all 0 between calls.
+    """
+    for row in range(len(separated)):
+        row_of[separated[row, 0], separated[row, 1]] = row + 1
+    for i in range(len(triples)):
+        a, middle, b = triples[i, 0], triples[i, 1], triples[i, 2]
+        row = row_of[a, b] - 1
+        if row < 0 and not is_noted[i]:
+            row = row_of[b, a] - 1
+        if row >= 0:
+            evidence[i] = np.nan if holds(separated[row, 2:], middle) else logs[row]
+            is_noted[i] = True
+    for row in range(len(separated)):
+        row_of[separated[row, 0], separated[row, 1]] = 0
+
+
+@kernel
+def _close_level(
+    pools: np.ndarray, effort: np.ndarray, pending: np.ndarray, joined: np.ndarray, dependent: np.ndarray
+) -> np.ndarray:
+    """Part the pairs that either end separated; leave pending those found dependent; and give their ends."""
+    for x in range(len(joined)):
+        for y in members(pending[x]):
+            pools[x, y] = joined[x, y] = joined[x, y] and joined[y, x]
+            pending[x, y] = joined[x, y] and dependent[x, y]
+            dependent[x, y] = False
+    return largest_first(pending, effort)
 
 
 @kernel

@@ -14,7 +14,7 @@ from bncore._runtime.interfaces import Interface
 from bncore._runtime.threads import DONE, STOP, new_signal, thread_count, thread_map
 from bncore.independence.tester import Tester
 from bncore.independence.verdicts import Findings, Judge
-from bncore.learners.constraint.node_lists import NOBODY
+from bncore.learners.constraint.node_lists import NOBODY, members, ranked
 from bncore.learners.constraint.separating_sets import Search, fill_marginal, next_item
 from bncore.learners.problem import Problem
 
@@ -84,22 +84,20 @@ class PairTests:
         ]
         self.run_round(self._test_pairs, n)
         mirror(self.marginal)
-        self._copies = found.unite_copies(problem.data.sizes) if self.safe else []
+        self.effort = problem.data.sizes.copy()  # about how long one of a variable's tests takes
+        for copy in found.unite_copies(problem.data.sizes) if self.safe else ():
+            self.effort[copy] = 0  # by its turn, its tests are cached
 
     def _test_pairs(self, search: Search) -> None:
         if search is self.searches[0]:  # the other threads count in other ways until the panels are ready
             self.problem.rows.add_panels()
         fill_marginal(search)
 
-    def largest_first(self, sets: np.ndarray) -> np.ndarray:
-        """The variables, by about how long their tests on these sets take: no thread should start a long one last."""
-        work = sets.sum(axis=1) * self.problem.data.sizes
-        work[self._copies] = 0  # by then their tests are cached
-        return np.argsort(-work)
-
     @cached_property
     def _targets(self) -> np.ndarray:
-        return self.largest_first(self.marginal <= self.log_alpha)
+        sets = self.marginal <= self.log_alpha
+        sets.flat[:: len(sets) + 1] = True  # so that none is left out
+        return largest_first(sets, self.effort)
 
     def run_round(self, step: Callable[..., Any], items: int, *arguments: Any) -> list[Any]:
         """Run the kernel `step` in each thread. It takes its share of the `items` by `next_item`."""
@@ -128,6 +126,20 @@ class PairTests:
     def mutual(self, sets: np.ndarray) -> np.ndarray:
         """The pairs of which each is in the other's set, and the fixed pairs."""
         return sets & transposed(sets) | self.fixed
+
+
+@kernel
+def largest_first(sets: np.ndarray, effort: np.ndarray) -> np.ndarray:
+    """The variables whose sets are not empty, by how long their tests take: no thread should start a long one last."""
+    work = np.empty(len(sets))
+    has_members = np.empty(len(sets), np.bool_)
+    for node in range(len(sets)):
+        count = 0
+        for other in range(len(sets)):
+            count += sets[node, other]
+        work[node] = count * effort[node]
+        has_members[node] = count > 0
+    return ranked(members(has_members), work, -1.0)
 
 
 @kernel
