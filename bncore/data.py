@@ -22,6 +22,9 @@ from bncore._runtime.threads import thread_map
 
 BLANK = -1
 MAX_FRACTIONAL_STATES = 50
+# A column with fewer states than these has codes of one byte, or of two. pandas does the same, which saves a copy.
+ONE_BYTE_STATES = 127
+TWO_BYTE_STATES = 32_767
 WEIGHT_STEPS = 4096  # to one row's worth
 
 
@@ -280,6 +283,11 @@ def _recode(name: str, codes: np.ndarray, labels: pd.Index, states: pd.Index) ->
     return recoded, states
 
 
+def code_type(size: int) -> type[np.signedinteger]:
+    """The integer type of the codes of so many states. It holds `size` too, and BLANK."""
+    return np.int8 if size < ONE_BYTE_STATES else np.int16 if size < TWO_BYTE_STATES else np.int32
+
+
 def renumber(codes: np.ndarray, places: np.ndarray, size: int) -> np.ndarray:
-    """Code i becomes `places[i]`, in the narrowest type that holds `size` states; blanks stay blank."""
-    return np.append(places, BLANK).astype(np.min_scalar_type(-size - 1)).take(codes)
+    """Code i becomes `places[i]`, as one of `size` states; blanks stay blank."""
+    return np.append(places, BLANK).astype(code_type(size)).take(codes)

@@ -94,15 +94,37 @@ def test_tables_that_share_a_histogram_agree_with_numpy_in_any_order(seed, sizes
     frame = naive.random_frame(seed, length, [25, 2, *sizes])
     data = bn.Data(frame, counts=np.arange(length) % 3 + 1)  # weighted rows have no bit sets
     x, *ys = (data.position[name] for name in frame.columns)
-    counter, shared = Counter(rows_of(data)), 0
+    counter = Counter(rows_of(data))
     begin(counter, np.empty(0, np.int64), x, np.array(ys))
     for j in [*range(len(ys)), *np.random.default_rng(seed).permutation(len(ys))]:
         tabulate(counter, j)
-        shared += counter.shared.current("count") > 1
         keys = data.codes[ys[j]].astype(int) * 25 + data.codes[x]
         expected = np.bincount(keys, data.counts, 25 * data.sizes[ys[j]])
         assert counter.joint[: counter.current("cells")].tolist() == expected.tolist()
-    assert shared or length == 2000
+    assert counter.shared.current("made") < len(ys) or length == 2000
+
+
+@given(st.integers(0, 999), st.sampled_from([40, 3000]), st.sampled_from([5, 70]))
+def test_tables_from_kept_histograms_agree_with_numpy_whatever_was_counted_before(seed, length, columns):
+    random = np.random.default_rng(seed)
+    for _ in range(2):  # the second counter takes over the first one's space, with other rows
+        frame = naive.random_frame(random.integers(99), length, ([2, 3, 9, 1, 4] * 14)[:columns])
+        data = bn.Data(frame, counts=np.arange(length) % 3 + 1)
+        counter, checked = Counter(rows_of(data)), 0
+        pool = np.unique(np.array([0, 1, 2, 3, 4, 64, 65, 66]) % columns)  # a sketch takes 64 for 0
+        for _ in range(60):
+            x, *z = random.choice(pool, random.integers(1, 4))  # with repeats, as `pair_counts` has
+            ys = random.permutation(pool)[: random.integers(1, 4)]
+            begin(counter, np.array(z, np.int64), x, ys)
+            for j, y in enumerate(ys):
+                tabulate(counter, j)
+                shape = data.sizes[[y, *z, x]]
+                keys = np.ravel_multi_index([data.codes[i] for i in (y, *z, x)], shape)
+                if not counter.current("is_sparse"):
+                    assert (counter.joint[: shape.prod()] == np.bincount(keys, data.counts, shape.prod())).all()
+                    checked += 1
+        assert counter.shared.current("made") < checked
+        del counter
 
 
 def test_rows_are_sorted_by_more_variables_than_one_key_can_hold():

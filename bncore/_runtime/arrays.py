@@ -19,6 +19,15 @@ def argmax(values: np.ndarray) -> int:
 
 
 @leaf
+def place_of(values: np.ndarray, value: int) -> int:
+    """The first place of `value`; or, if it is absent, the length."""
+    place = 0
+    while place < len(values) and values[np.uint64(place)] != value:
+        place += 1
+    return place
+
+
+@leaf
 def list_members(bits: np.ndarray, members: np.ndarray) -> int:
     """Write a bit set's members, rising, to the front of `members`; return how many there are."""
     count = 0

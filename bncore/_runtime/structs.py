@@ -19,13 +19,13 @@ from numba.extending import NativeValue, models, register_model, unbox
 
 WORD = ir.IntType(64)
 LINE_WORDS = 8
-_word_at = ctypes.c_size_t.from_address
+_AFTER_HEAD = ctypes.cast(object.__basicsize__, ctypes.POINTER(ctypes.c_size_t))  # memory, by an object's id in words
 _TYPES: dict[str, Any] = {"float64": types.float64, "int64": types.int64}  # names are quicker to hash than types
 
 
 def address(array: np.ndarray) -> int:
     """As `array.ctypes.data`, which is slow. In numpy's C structure the address comes first after Python's own head."""
-    return _word_at(id(array) + object.__basicsize__).value
+    return _AFTER_HEAD[id(array) >> 3]
 
 
 def own_words(count: int) -> np.ndarray:

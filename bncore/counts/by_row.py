@@ -22,7 +22,7 @@ NO_CELL = -1
 SORTING_COST = 1.3  # for each row, to list it by its cell
 SET_COST = 0.048  # for each row and cell, to list them from bit sets instead
 ROW_COST = 0.45  # for each row in each panel
-CELL_COST = 45  # for each cell in each panel
+CELL_COST = 20  # for each cell in each panel
 SUBTRACTING_ROWS = 25  # to count so many rows takes as long as to subtract one cell
 
 

@@ -96,8 +96,9 @@ def count_by_sorting(counter: "Counter", y: int) -> None:
             cells += 1
         joint[cell_of[state]] += weights[order[i]] if len(weights) else 1
     for cell in range(cells):
-        by_x[x_slot[cell]] += joint[cell]
-        by_y[y_slot[cell]] += joint[cell]
-        by_z[x_stratum[x_slot[cell]]] += joint[cell]
+        n, run = joint[cell], np.uint32(x_slot[cell])
+        by_x[run] += n
+        by_y[np.uint32(y_slot[cell])] += n
+        by_z[np.uint32(x_stratum[run])] += n
     counter.cells, counter.y_cells, counter.is_sparse = cells, slots, 1
     counter.x_cells, counter.strata = runs[-1] + 1, strata[-1] + 1

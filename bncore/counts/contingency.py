@@ -13,7 +13,7 @@ import math
 
 import numpy as np
 
-from bncore._runtime.compiler import kernel, leaf
+from bncore._runtime.compiler import inlined, kernel, leaf
 from bncore._runtime.simd import aligned_bytes
 from bncore._runtime.structs import Struct
 from bncore.counts.by_row import MOST_CELLS, MOST_COUNTS, CellLists, cost_by_row, count_by_row, counts_per_cell
@@ -23,7 +23,7 @@ from bncore.counts.cache import MISSING, sum_n_log_n
 from bncore.counts.histograms import Scratch, fill_keys
 from bncore.counts.packing import PANEL
 from bncore.counts.rows import Rows, configurations
-from bncore.counts.shared_histograms import SharedHistogram, share_of_histogram, table_by_histogram
+from bncore.counts.shared_histograms import SharedHistograms, share_of_histogram, table_by_histogram
 from bncore.counts.spares import keep_after, take_spare
 
 MAX_DENSE_CELLS = 1 << 22
@@ -67,7 +67,7 @@ class Counter(Struct):
     batch_start: np.ndarray  # of each Y's table, or -1
     state_step: int  # in the batch, from one state of Y to the next
     cell_step: int  # and from one cell of Z and X to the next
-    shared: SharedHistogram
+    shared: SharedHistograms
     occupied: int  # how many cells of Z and X are listed in `runs`, or -1 until they are
     runs: np.ndarray
     order: np.ndarray  # two permutations of the rows, and the stratum and cell of each place in the first
@@ -84,6 +84,7 @@ class Counter(Struct):
         else:
             vars(self).update(space, rows=rows)
             self.assign("rows", rows._address)
+            self.shared.forget()
         if rows.length <= MOST_ROWS_SPARED:
             keep_after(self, shape, space)
 
@@ -108,7 +109,7 @@ class Counter(Struct):
             **dict.fromkeys(("depth", "y_count", "cells", "y_cells", "x_cells", "strata", "is_sparse", "is_sorted"), 0),
             state_step=0,
             cell_step=0,
-            shared=SharedHistogram(columns),
+            shared=SharedHistograms(rows),
             occupied=0,
             runs=np.empty((4, max(budget, MOST_CELLS)), np.int32),
         )
@@ -135,7 +136,6 @@ def begin(counter: Counter, z: np.ndarray, x: int, ys: np.ndarray) -> None:
         base[i] = z[i] if i < len(z) else x
         packed &= rows.first_set[base[i]] >= 0
     counter.depth, counter.y_count, counter.is_sorted, counter.occupied = depth, len(ys), 0, -1
-    counter.shared.count = 0
     cells = configurations(rows, base)
     end = overlaps = 0.0
     panels = 0
@@ -225,30 +225,56 @@ def sums_of_n_log_n(counter: Counter, j: int, table: np.ndarray, units: float, m
         return sum_n_log_n(counter.joint[: counter.cells], table, units), margin
     if counter.occupied < 0:
         _list_runs(counter)
-    # Straight from the batch. A run is the sum of one state's counts in one stratum.
+    states = counter.rows.sizes[counter.ys[j]]
+    if margin == MISSING:
+        return _sums_by_state(counter, start, states, table)
+    return _sum_by_cell(counter, start, states, table), margin
+
+
+@inlined
+def _sums_by_state(counter: Counter, start: int, states: int, table: np.ndarray) -> tuple[int, int]:
+    """Both sums, straight from the batch. A run is the sum of one state's counts in one stratum."""
     places, left, closes = counter.runs[PLACE], counter.runs[LEFT], counter.runs[CLOSES]
     before, batch, occupied = counter.runs[TOTAL], counter.batch, np.uint64(counter.occupied)
     joint = runs = run = 0
-    for state in range(counter.rows.sizes[counter.ys[j]] - 1):
+    for state in range(states - 1):
         first = np.uint64(start + state * counter.state_step)
-        if margin == MISSING:
-            for i in range(occupied):
-                n = batch[first + np.uint32(places[i])]
-                left[i] = before[i] - n
-                joint += table[np.uint32(n)]
-                runs += table[np.uint64((run + n) & closes[i])]
-                run = (run + n) & ~closes[i]
-        else:
-            for i in range(occupied):
-                n = batch[first + np.uint32(places[i])]
-                left[i] = before[i] - n
-                joint += table[np.uint32(n)]
+        for i in range(occupied):
+            n = batch[first + np.uint32(places[i])]
+            left[i] = before[i] - n
+            joint += table[np.uint32(n)]
+            runs += table[np.uint64((run + n) & closes[i])]
+            run = (run + n) & ~closes[i]
         before = left
     for i in range(occupied):
         joint += table[np.uint32(before[i])]
         runs += table[np.uint64((run + before[i]) & closes[i])]
         run = (run + before[i]) & ~closes[i]
-    return joint, runs if margin == MISSING else margin
+    return joint, runs
+
+
+@inlined
+def _sum_by_cell(counter: Counter, start: int, states: int, table: np.ndarray) -> int:
+    """The joint sum alone, for two cells at a time. What they leave for Y's last state then stays in registers."""
+    places, totals, occupied = counter.runs[PLACE], counter.runs[TOTAL], np.uint64(counter.occupied)
+    step = counter.state_step
+    joint = 0
+    for i in range(np.uint64(0), occupied, np.uint64(2)):
+        k = i + np.uint64(i + np.uint64(1) < occupied)
+        one, other = counter.batch[np.uint32(places[i]) :], counter.batch[np.uint32(places[k]) :]
+        one_left, other_left = totals[i], totals[k]
+        other_sum = 0
+        at = start
+        while at < start + (states - 1) * step:
+            one_left -= one[np.uint64(at)]
+            other_left -= other[np.uint64(at)]
+            joint += table[np.uint32(one[np.uint64(at)])]
+            other_sum += table[np.uint32(other[np.uint64(at)])]
+            at += step
+        joint += table[np.uint32(one_left)]
+        if k > i:
+            joint += other_sum + table[np.uint32(other_left)]
+    return joint
 
 
 @leaf

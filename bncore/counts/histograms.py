@@ -7,13 +7,11 @@ import numpy as np
 from bncore._runtime.compiler import leaf
 from bncore._runtime.simd import pointer
 from bncore._runtime.structs import Struct
+from bncore.data import ONE_BYTE_STATES, TWO_BYTE_STATES
 
 if TYPE_CHECKING:
     from bncore.counts.rows import Rows
 
-# A column with fewer states than these has codes of one byte, or of two. pandas does the same, which saves a copy.
-ONE_BYTE_STATES = 127
-TWO_BYTE_STATES = 32_767
 KEY_BLOCK = 2048  # rows whose keys are built at a time: they stay in the first cache
 BIT_BLOCK = 16_384  # rows in a block of bit sets: their counts must fit 16 bits
 COPIES = 4  # of a small table, which rows use in turn: adding to a count must wait for the last addition to it

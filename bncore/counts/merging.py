@@ -1,6 +1,8 @@
 """Equal rows merged into one. A bit for each cell of the whole table says whether some row falls in it."""
 
+from collections.abc import Callable
 from functools import reduce
+from operator import iadd, ior
 from typing import Any
 
 import numpy as np
@@ -24,26 +26,32 @@ def distinct_rows(codes: list[np.ndarray], sizes: np.ndarray) -> tuple[list[np.n
     length, cells = len(codes[0]), int(sizes.prod())
     columns = Struct(starts=np.array([address(column) for column in codes]), sizes=sizes)
     group = np.empty(length, np.uint32)
-    is_heavy = length > HEAVY_ROWS
-    parts = [slice(0, length // 2), slice(length // 2, length)] if is_heavy else [slice(0, length)]
+    parts = 2 if length > HEAVY_ROWS else 1
 
-    def on_each_part(work: Any) -> list[np.ndarray]:
-        return thread_map(work, parts, heavy=is_heavy, brief=True)
+    def on_each_part(work: Callable[[int], np.ndarray]) -> list[np.ndarray]:
+        return thread_map(work, range(parts), heavy=parts > 1, brief=True)
 
-    marked = on_each_part(lambda part: _mark_cells(columns, cells, part.start, group[part]))
+    def share(total: int, part: int) -> slice:
+        return slice(part * total // parts, (part + 1) * total // parts)
+
+    marked = on_each_part(lambda part: _mark_cells(columns, cells, part * length // parts, group[share(length, part)]))
     if not all(map(len, marked)):
         return None
-    occupied = reduce(np.bitwise_or, marked)
+    occupied = reduce(ior, marked)
     before = np.empty(len(occupied), np.uint32)
     count = _count_before(occupied, before)
     if 2 * count > length:
         return None
-    weights = reduce(np.add, on_each_part(lambda part: _rank_keys(occupied, before, count, group[part])))
     keys, distinct = np.empty(count, np.uint32), [np.empty(count, column.dtype) for column in codes]
     list_members(occupied, keys)
-    for size, column in zip(sizes.tolist()[::-1], distinct[::-1], strict=True):
-        _take_last_digit(keys, size, column)
-    return distinct, weights, group
+
+    def decode_and_count(part: int) -> np.ndarray:
+        own = share(count, part)
+        for size, column in zip(sizes.tolist()[::-1], distinct[::-1], strict=True):
+            _take_last_digit(keys[own], size, column[own])
+        return _rank_keys(occupied, before, count, group[share(length, part)])
+
+    return distinct, reduce(iadd, on_each_part(decode_and_count)), group
 
 
 @kernel

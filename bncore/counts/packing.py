@@ -6,12 +6,13 @@ import numpy as np
 
 from bncore._runtime.compiler import leaf
 from bncore._runtime.simd import MOST_GROUPS, SHORT_SET_BYTES, count_bits, matches, pointer, popcount
-from bncore.counts.histograms import ONE_BYTE_STATES, TWO_BYTE_STATES
+from bncore.data import ONE_BYTE_STATES, TWO_BYTE_STATES
 
 if TYPE_CHECKING:
     from bncore.counts.rows import Rows
 
 PANEL = 8 * SHORT_SET_BYTES  # bits of a row that lie together
+WORD_BITS = 32  # that are worked out together. Twice as many rows then fit a vector as with 64
 TOP_BITS = np.array([0x8080808080808080, 0x8000800080008000, 0x8000000080000000], np.uint64).view(np.int64)
 """Of each code in a word, where codes have one, two or four bytes."""
 
@@ -64,35 +65,36 @@ def has_blank(rows: "Rows", variable: int, first: int, count: int) -> bool:
 
 
 @leaf
-def fill_panels(rows: "Rows", totals: np.ndarray, words: np.ndarray, listed: np.ndarray) -> None:
-    """Also add the bits to `totals`. The rest is scratch, for as many rows as `count_bits` takes."""
+def fill_panels(rows: "Rows", used: int, totals: np.ndarray, words: np.ndarray, listed: np.ndarray) -> None:
+    """Also add the `used` bits to `totals`. The rest is scratch, for as many rows as `count_bits` takes."""
     blocks, panels, room, width = rows.panels.shape
     for block in range(blocks):
         length = min(room - 1, rows.length - block * (room - 1))
         for panel in range(panels):
-            sets = rows.panels[block, panel]
+            sets = pointer(rows.panels[block, panel].ctypes.data, np.uint32)
+            for i in range(room * width):
+                sets[i] = 0
             for first in range(0, length, len(listed)):
                 count = min(len(listed), length - first)
-                for word in range(width):
-                    _spell_rows(rows, block * (room - 1) + first, panel * PANEL + 64 * word, words[:count])
-                    sets[room - 1, word] = 0
+                for word in range(min(width, (used - panel * PANEL + WORD_BITS - 1) // WORD_BITS)):
+                    _spell_rows(rows, block * (room - 1) + first, panel * PANEL + WORD_BITS * word, words[:count])
                     for i in range(count):
-                        sets[np.uint64(first + i), word] = words[i]
+                        sets[(first + i) * width + word] = words[i]
                 for i in range(len(listed)):
                     listed[i] = first + i if i < count else room - 1
                 target = totals[panel * PANEL :].ctypes.data
-                count_bits(sets.ctypes.data, listed.ctypes.data, MOST_GROUPS, target, True)
+                count_bits(rows.panels[block, panel].ctypes.data, listed.ctypes.data, MOST_GROUPS, target, True)
 
 
 @leaf
 def _spell_rows(rows: "Rows", first: int, lowest: int, words: np.ndarray) -> None:
-    """The 64 bits from `lowest` up, of each row from `first` on."""
+    """The WORD_BITS from `lowest` up, of each row from `first` on."""
     for i in range(len(words)):
         words[i] = 0
     for variable in range(len(rows.starts)):
         shift, bits = rows.first_bit[variable] - lowest, rows.sizes[variable] - 1
-        if rows.first_bit[variable] >= 0 and -bits < shift < 64:
-            codes, end = pointer(rows.starts[variable] + first, np.uint8), np.uint64(min(bits + shift, 64))
+        if rows.first_bit[variable] >= 0 and -bits < shift < WORD_BITS:
+            codes, end = pointer(rows.starts[variable] + first, np.uint8), np.uint32(min(bits + shift, WORD_BITS))
             for i in range(len(words)):
-                place = np.uint64(codes[i] + shift)
-                words[i] |= 1 << place if place < end else 0
+                place = np.uint32(codes[i] + shift)
+                words[i] |= np.uint32(np.uint32(place < end) << (place & WORD_BITS - 1))

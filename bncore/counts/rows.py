@@ -9,16 +9,10 @@ from bncore._runtime.compiler import has_vector_popcount, leaf
 from bncore._runtime.simd import GROUP, MOST_GROUPS, VECTOR_BYTES, aligned_bytes
 from bncore._runtime.structs import Struct, address
 from bncore._runtime.threads import in_lanes
-from bncore.counts.histograms import (
-    BIT_BLOCK,
-    ONE_BYTE_STATES,
-    TWO_BYTE_STATES,
-    Scratch,
-    histogram,
-)
+from bncore.counts.histograms import BIT_BLOCK, Scratch, histogram
 from bncore.counts.merging import distinct_rows
-from bncore.counts.packing import PANEL, fill_bit_sets, fill_panels
-from bncore.data import WEIGHT_STEPS, Data
+from bncore.counts.packing import PANEL, WORD_BITS, fill_bit_sets, fill_panels
+from bncore.data import ONE_BYTE_STATES, WEIGHT_STEPS, Data, code_type
 
 NOTHING = -1
 """Stands where a variable may be absent. It acts as a last, constant column."""
@@ -26,7 +20,7 @@ NOTHING = -1
 MAX_BIT_STATES = 24
 MIN_PANEL_COLUMNS = 16
 MAX_PANEL_BITS = 32  # for each column, on average
-HISTOGRAM_COST = 0.5  # about nanoseconds a row
+HISTOGRAM_COST = 0.35  # about nanoseconds a row, allowing for the tables that an earlier histogram holds
 MIN_ROWS_TO_MERGE = 30_000
 MAX_WEIGHTED_TOTAL = 2**28  # leaves room in 32 bits for a resample that favours the heavy rows
 HEAVY_BYTES = 10_000_000  # of codes that packing reads, once and again for each state, above which threads pay
@@ -55,6 +49,7 @@ class Rows(Struct):
     first_bit: np.ndarray  # of each column, or -1 where it has none. A column's last state has no bit
     bit_totals: np.ndarray  # how many rows have each bit
     has_panels: int  # whether `add_panels` has filled them
+    widest_first: np.ndarray  # the columns. To pair each with those after it takes ever fewer panels
 
     def __init__(
         self, codes: list[np.ndarray], sizes: np.ndarray, weights: np.ndarray = _UNWEIGHTED, unit: float = 1.0
@@ -63,17 +58,18 @@ class Rows(Struct):
         self.group: np.ndarray | None = None  # the stored row of each original one, where equal rows were merged
         length = len(codes[0])
         states = sizes.tolist()
-        self.most_states = max(states)
+        narrowest_first = sorted(range(len(states)), key=states.__getitem__)
+        self.most_states = states[narrowest_first[-1]]
         bit_states = 0 if len(weights) else MAX_BIT_STATES  # a bit cannot carry a weight
         sets = [size if size <= bit_states else 0 for size in states]
         blocks = math.ceil(length / BIT_BLOCK)
         vectors = math.ceil(length / (blocks * 8 * VECTOR_BYTES))
         shape = blocks, sum(sets) + 1, vectors * VECTOR_BYTES
-        overlap_cost = blocks * (4 + vectors * (0.25 if has_vector_popcount() else 1.7))
+        overlap_cost = blocks * (4 + vectors * (0.25 if has_vector_popcount() else 1.2))
         bits = [size - 1 if size < ONE_BYTE_STATES else 0 for size in states]
         suits_panels = not len(weights) and MIN_PANEL_COLUMNS <= len(bits) >= sum(bits) / MAX_PANEL_BITS
         panels = math.ceil(sum(bits) / PANEL) if suits_panels else 0
-        panel_shape = blocks, panels, 8 * shape[2] + 1, PANEL // 64
+        panel_shape = blocks, panels, 8 * shape[2] + 1, PANEL // WORD_BITS
         super().__init__(
             starts=np.array([address(column) for column in codes]),
             sizes=np.array([*states, 1]),
@@ -82,15 +78,17 @@ class Rows(Struct):
             unit=unit,
             weights=weights,
             bits=aligned_bytes(math.prod(shape)).reshape(shape),
-            first_set=_firsts(sets, 1),
+            first_set=_firsts(sets, narrowest_first, 1),
             set_totals=np.empty(shape[:2], np.int32),
             overlap_cost=overlap_cost,
             bit_budget=0 if len(weights) else int(HISTOGRAM_COST * length / overlap_cost),
-            panels=aligned_bytes(8 * math.prod(panel_shape)).view(np.int64).reshape(panel_shape),
-            first_bit=_firsts(bits, 0),
+            panels=aligned_bytes(4 * math.prod(panel_shape)).view(np.uint32).reshape(panel_shape),
+            first_bit=_firsts(bits, narrowest_first, 0),
             bit_totals=np.empty(panels * PANEL, np.int32),
             has_panels=0,
+            widest_first=np.array(narrowest_first[::-1]),
         )
+        self._used_bits = sum(bits)
         self.table_cost = _table_cost(length, sets)
         is_heavy = length * (len(codes) + shape[1]) > HEAVY_BYTES
         self.has_blanks = any(in_lanes(lambda lane: fill_bit_sets(self, *lane), heavy=is_heavy, brief=True))
@@ -99,8 +97,8 @@ class Rows(Struct):
         """Lay the rows out for counting many tables at once, which pays in a search."""
         # Threads that come at once write the same values, and so need no lock.
         if self.panels.size and not self.current("has_panels"):
-            totals, listed = np.zeros_like(self.bit_totals), np.empty(GROUP * MOST_GROUPS, np.uint16)
-            fill_panels(self, totals, np.empty(len(listed), np.int64), listed)
+            totals, listed = np.zeros(len(self.bit_totals), np.int32), np.empty(GROUP * MOST_GROUPS, np.uint16)
+            fill_panels(self, self._used_bits, totals, np.empty(len(listed), np.uint32), listed)
             self.bit_totals[:] = totals
             self.assign("has_panels", 1)
 
@@ -172,7 +170,7 @@ def rows_of(data: Data, merge: bool = False) -> Rows:
     if "rows" not in data.derived or merge:
         sizes = data.sizes.tolist()
         codes: list[np.ndarray] = [
-            np.ascontiguousarray(c, _code_type(size)) for c, size in zip(data.codes, sizes, strict=True)
+            np.ascontiguousarray(c, code_type(size)) for c, size in zip(data.codes, sizes, strict=True)
         ]
         merged = _merged(data, codes) if merge and data.row_weights is None else None
         rows = merged or data.derived.get("rows") or Rows(codes, data.sizes, *_whole_weights(data))
@@ -210,17 +208,13 @@ def _whole_weights(data: Data) -> tuple[np.ndarray, float]:
     return np.rint(data.weights * steps).astype(np.int32), 1 / steps
 
 
-def _code_type(size: int) -> type:
-    return np.int8 if size < ONE_BYTE_STATES else np.int16 if size < TWO_BYTE_STATES else np.int32
-
-
-def _firsts(widths: list[int], start: int) -> np.ndarray:
+def _firsts(widths: list[int], narrowest_first: list[int], start: int) -> np.ndarray:
     """Where each column's run begins, or -1 if it has none; and 0 for NOTHING.
 
-    The narrowest come first. A score often rules the wide ones out unseen, and their panels are then passed over.
+    A score often rules the wide ones out unseen, and their panels are then passed over.
     """
     firsts = [-1] * len(widths)
-    for column in sorted(range(len(widths)), key=widths.__getitem__):
+    for column in narrowest_first:
         if widths[column]:
             firsts[column] = start
             start += widths[column]

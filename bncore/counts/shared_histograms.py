@@ -1,32 +1,63 @@
-"""One histogram for two or three Ys.
+"""One histogram for several tables.
 
-A pass over the rows costs much the same however many cells it fills. So where the rows outnumber the cells, several Ys
-are counted together, and each one's table is found by summing the others out.
+A pass over the rows costs much the same however many cells it fills. So where the rows outnumber the cells, a histogram
+takes in more variables than its table has, and is kept. Any table of its variables is found by summing the others out.
 """
 
 import numpy as np
 
+from bncore._runtime.arrays import place_of
 from bncore._runtime.compiler import leaf
 from bncore._runtime.structs import Struct
 from bncore.counts.histograms import Scratch, histogram
-from bncore.counts.rows import Rows
+from bncore.counts.rows import Rows, configurations
 
+KEPT = 16
+MOST_KEPT_CELLS = 1 << 17
 MOST_SHARERS = 3
 MOST_SHARED_CELLS = 1 << 15
+ROWS_PER_GUESSED_CELL = 4  # a variable that may never be wanted must add little to the cost
+RECENT = 16
 SHARER_COST = 0.4  # what one more Y adds to the cost of a histogram
 LAYER_COST = 64  # of starting on a layer of the table, in cells
+SHORT_LAYER = 8  # under which it is quicker to take the cells one by one
+NOT_HELD = -1
 
 
-class SharedHistogram(Struct):
-    """One thread's last histogram, laid out [y, …, y, z, x]."""
+class SharedHistograms(Struct):
+    """One thread's last few histograms."""
 
-    variables: np.ndarray
-    count: int  # of its Ys; 0 once Z or X has changed
-    cells: np.ndarray
+    made: int  # so far. Each new one takes the slot of the oldest
+    variables: np.ndarray  # [slot, axis]
+    axes: np.ndarray  # [slot]: how many variables it has
+    sketches: np.ndarray  # [slot]: the `_sketch` of those
+    cells: np.ndarray  # [slot, cell]
+    recent: np.ndarray  # the variables of the last tables with the same X, the latest first
+    recent_count: int
+    wanted: np.ndarray  # the rest is scratch
+    strides: np.ndarray
+    targets: np.ndarray
 
-    def __init__(self, columns: int) -> None:
-        variables = np.empty(columns + 1 + MOST_SHARERS, np.int64)
-        super().__init__(variables=variables, count=0, cells=np.empty(MOST_SHARED_CELLS, np.int32))
+    def __init__(self, rows: Rows) -> None:
+        room = min(rows.length, MOST_KEPT_CELLS)
+        most_axes = len(rows.sizes) + 1 + MOST_SHARERS + RECENT
+        super().__init__(
+            made=0,
+            variables=np.empty((KEPT, most_axes), np.int64),
+            axes=np.empty(KEPT, np.int64),
+            sketches=np.empty(KEPT, np.int64),
+            cells=np.empty((KEPT, room), np.int32),
+            recent=np.empty(RECENT + 1, np.int64),
+            recent_count=0,
+            wanted=np.empty(most_axes, np.int64),
+            strides=np.empty(most_axes, np.int64),
+            targets=np.empty(room, np.uint32),
+        )
+
+    def forget(self) -> None:
+        """Before it serves other rows."""
+        self.assign("made", 0)
+        self.assign("recent_count", 0)
 
 
 @leaf
@@ -47,7 +78,7 @@ def share_of_histogram(rows: Rows, layer: float, ys: np.ndarray) -> float:
 
 @leaf
 def table_by_histogram(
-    shared: SharedHistogram,
+    shared: SharedHistograms,
     rows: Rows,
     base: np.ndarray,
     ys: np.ndarray,
@@ -56,46 +87,137 @@ def table_by_histogram(
     scratch: Scratch,
 ) -> None:
     """Fill `table`, [y, cell of `base`], for the first of `ys`. Later ones with negative `starts` will want theirs."""
-    variables, size = shared.variables, rows.sizes[ys[0]]
-    layer, is_counted = len(table) // size, False
-    for y in variables[: shared.count]:
-        is_counted |= y == ys[0]
-    if not is_counted:
-        variables[0], count, layers = ys[0], 1, size
-        for j in range(1, len(ys)):
-            if starts[j] < 0:
-                wider = layers * rows.sizes[ys[j]]
-                if count == MOST_SHARERS or not _is_worth_sharing(rows, float(layer), float(wider)):
-                    break
-                variables[count] = ys[j]
-                count += 1
-                layers = wider
-        for i in range(len(base)):
-            variables[count + i] = base[i]
-        shared.count = count if count > 1 else 0
-        histogram(rows, variables[: count + len(base)], shared.cells[: layers * layer] if count > 1 else table, scratch)
-    if shared.count:
-        _sum_others_out(shared, rows, ys[0], layer, table)
+    wanted = shared.wanted[: len(base) + 1]
+    wanted[0] = ys[0]
+    for i in range(len(base)):
+        wanted[i + 1] = base[i]
+    if len(table) > shared.cells.shape[1]:
+        histogram(rows, wanted, table, scratch)
+        return
+    _note_recent(shared, wanted)
+    slot = _smallest_holder(shared, rows, wanted)
+    if slot == NOT_HELD:
+        slot = shared.made % KEPT
+        count = shared.axes[slot] = _choose_variables(shared, rows, wanted, ys, starts, shared.strides)
+        variables = shared.variables[slot, :count]
+        for i in range(count):
+            variables[i] = shared.strides[count - 1 - i]
+        shared.sketches[slot] = _sketch(variables)
+        shared.made += 1
+        histogram(rows, variables, shared.cells[slot, : int(configurations(rows, variables))], scratch)
+    _sum_others_out(shared, rows, slot, wanted, table)
 
 
 @leaf
-def _sum_others_out(shared: SharedHistogram, rows: Rows, y: int, layer: int, table: np.ndarray) -> None:
-    before = after = 1
-    is_past = False
-    for other in shared.variables[: shared.count]:
-        if is_past:
-            after *= rows.sizes[other]
-        elif other == y:
-            is_past = True
-        else:
-            before *= rows.sizes[other]
+def _note_recent(shared: SharedHistograms, wanted: np.ndarray) -> None:
+    """Move these variables to the front of the recent ones, X first. Another X starts the list anew."""
+    recent = shared.recent
+    count = shared.recent_count if recent[0] == wanted[-1] else 0
+    for variable in wanted:
+        place = place_of(recent[:count], variable)
+        count = min(count + (place == count), RECENT)
+        while place:
+            recent[place] = recent[place - 1]
+            place -= 1
+        recent[0] = variable
+    shared.recent_count = count
+
+
+@leaf
+def _sketch(variables: np.ndarray) -> int:
+    """A set's sketch has every bit of a subset's."""
+    bits = 0
+    for variable in variables:
+        bits |= 1 << (variable & 63)
+    return bits
+
+
+@leaf
+def _smallest_holder(shared: SharedHistograms, rows: Rows, wanted: np.ndarray) -> int:
+    """The slot of the smallest histogram that has all these variables, or NOT_HELD."""
+    sketch = _sketch(wanted)
+    best, fewest = NOT_HELD, np.inf
+    for slot in range(min(shared.made, KEPT)):
+        if shared.sketches[slot] & sketch == sketch:
+            variables = shared.variables[slot, : shared.axes[slot]]
+            cells = configurations(rows, variables)
+            for variable in wanted:
+                if place_of(variables, variable) == len(variables):
+                    cells = np.inf
+            if cells < fewest:
+                best, fewest = slot, cells
+    return best
+
+
+@leaf
+def _choose_variables(
+    shared: SharedHistograms, rows: Rows, wanted: np.ndarray, ys: np.ndarray, starts: np.ndarray, chosen: np.ndarray
+) -> int:
+    """List, back to front, the variables of a new histogram, and count them.
+
+    After the `wanted` ones come later Ys that no histogram holds. Room that is left goes to recent variables, since
+    a search draws on the same few again and again.
+    """
+    count = len(wanted)
+    for i in range(count):
+        chosen[i] = wanted[count - 1 - i]
+    layer = configurations(rows, wanted[1:])
+    layers = rows.sizes[ys[0]]
+    for j in range(1, len(ys)):
+        wanted[0] = ys[j]
+        if starts[j] < 0 and _smallest_holder(shared, rows, wanted) == NOT_HELD:
+            wider = layers * rows.sizes[ys[j]]
+            if count == len(wanted) - 1 + MOST_SHARERS or not _is_worth_sharing(rows, layer, float(wider)):
+                break
+            chosen[count] = ys[j]
+            count += 1
+            layers = wider
+    wanted[0] = ys[0]
+    most_layers = min(MOST_SHARED_CELLS, rows.length // ROWS_PER_GUESSED_CELL) / layer
+    for variable in shared.recent[: shared.recent_count]:
+        if layers * rows.sizes[variable] <= most_layers and place_of(chosen[:count], variable) == count:
+            chosen[count] = variable
+            count += 1
+            layers *= rows.sizes[variable]
+    return count
+
+
+@leaf
+def _sum_others_out(shared: SharedHistograms, rows: Rows, slot: int, wanted: np.ndarray, table: np.ndarray) -> None:
+    """Fill the `table` of the `wanted` variables from a histogram that has them all, in any order.
+
+    The last axes may be alike in both. They make a layer, which is added whole to its target in the table.
+    """
+    variables, strides, targets = shared.variables[slot, : shared.axes[slot]], shared.strides, shared.targets
+    for axis in range(len(variables)):
+        strides[axis] = 0
+    stride = len(table)
+    for variable in wanted:
+        stride //= rows.sizes[variable]
+        strides[place_of(variables, variable)] += stride
+    outer, layer = len(variables), 1
+    while outer and strides[outer - 1] == layer:
+        outer -= 1
+        layer *= rows.sizes[variables[outer]]
+    if layer < SHORT_LAYER:
+        outer, layer = len(variables), 1
+    targets[0] = 0
+    layers = np.uint64(1)
+    for axis in range(outer - 1, -1, -1):
+        size = np.uint64(rows.sizes[variables[axis]])
+        for state in range(np.uint64(1), size):
+            shift = np.uint32(state * np.uint64(strides[axis]))
+            for i in range(layers):
+                targets[state * layers + i] = targets[i] + shift
+        layers *= size
     for cell in range(len(table)):
         table[cell] = 0
-    counts, source = shared.cells, np.uint64(0)
-    for _ in range(before):
-        for state in range(rows.sizes[y]):
-            sums = table[state * layer :]
-            for _ in range(after):
-                for cell in range(np.uint64(layer)):
-                    sums[cell] += counts[source + cell]
-                source += np.uint64(layer)
+    counts = shared.cells[slot]
+    if layer == 1:
+        for i in range(layers):
+            table[targets[i]] += counts[i]
+        return
+    for i in range(layers):
+        target, source = np.uint64(targets[i]), i * np.uint64(layer)
+        for cell in range(np.uint64(layer)):
+            table[target + cell] += counts[source + cell]

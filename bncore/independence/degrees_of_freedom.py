@@ -45,10 +45,10 @@ def occupied_degrees(c: Counter) -> tuple[float, float]:
 
     In a stratum of n rows that mean is n/(n − 1) times the degrees. The counter's table must have its margins.
     """
-    by_x, by_y, x_states, y_states = c.by_x, c.by_y, c.x_spare, c.y_spare
+    by_x, by_y, by_z, x_states, y_states = c.by_x, c.by_y, c.by_z, c.x_spare, c.y_spare
     strata = np.uint64(c.strata)
     for stratum in range(strata):
-        x_states[stratum] = y_states[stratum] = -np.int32(c.by_z[stratum] > 0)
+        x_states[stratum] = y_states[stratum] = -np.int32(by_z[stratum] > 0)
     if c.is_sparse:
         for slot in range(c.x_cells):
             x_states[c.x_stratum[slot]] += by_x[slot] > 0
@@ -57,8 +57,11 @@ def occupied_degrees(c: Counter) -> tuple[float, float]:
     else:
         x_size = np.uint64(c.rows.sizes[c.variables[c.depth - 1]])
         for stratum in range(strata):
-            for state in range(x_size):
-                x_states[stratum] += by_x[stratum * x_size + state] > 0
+            if by_z[stratum]:
+                seen = np.int32(-1)
+                for state in range(x_size):
+                    seen = np.int32(seen + (by_x[stratum * x_size + state] > 0))
+                x_states[stratum] = seen
         for first in range(0, c.y_cells, c.strata):
             for stratum in range(strata):
                 y_states[stratum] += by_y[np.uint64(first) + stratum] > 0

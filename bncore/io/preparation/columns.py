@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bncore.data import BLANK
+from bncore.data import BLANK, code_type
 from bncore.io.table_files.labels import as_text
 
 FEW_NUMBERS = 12  # so many distinct numbers are states as they are
@@ -34,7 +34,7 @@ def split_values(name: str, array: Any) -> tuple[np.ndarray, pd.Index]:
         if values.inferred_type in ("mixed-integer-float", "decimal"):
             values = values.astype(float)
         kept = np.argsort(values.map(as_text)) if values.dtype == object else values.argsort()
-    renumbered = np.full(len(values) + 1, BLANK, np.min_scalar_type(-len(values) - 1))
+    renumbered = np.full(len(values) + 1, BLANK, code_type(len(values)))
     renumbered[kept] = np.arange(len(kept))
     return renumbered.take(places), values.take(kept)
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bncore._runtime.checks import check_choice
-from bncore.data import BLANK
+from bncore.data import BLANK, code_type
 from bncore.io.preparation.clocks import FORMS, PARTS, PERIOD
 from bncore.io.preparation.columns import split_values
 from bncore.io.preparation.rules import BLANK_STATE, OTHER_STATE, RULES, UNSEEN, Bins, DatePart, Labels, Rule
@@ -201,7 +201,7 @@ class Preparation:
 
 def as_categorical(rule: Rule, codes: np.ndarray, places: np.ndarray) -> pd.Categorical:
     """The prepared column, from the `codes` of the distinct values and each row's place among them."""
-    narrow = np.append(codes, rule.blank_code).astype(np.min_scalar_type(-len(rule.states) - 1))
+    narrow = np.append(codes, rule.blank_code).astype(code_type(len(rule.states)))
     return pd.Categorical.from_codes(narrow.take(places), dtype=rule.dtype, validate=False)
 
 

@@ -13,6 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bncore.data import code_type
 from bncore.io.table_files.reading_options import Ambiguous, Notes, Options
 
 type Column = pa.Array
@@ -168,7 +169,7 @@ def to_categorical(column: Column) -> pd.Categorical:
     used[codes] = True
     order = pc.sort_indices(column.dictionary).to_numpy()
     order = order[used[order]]
-    places = np.full(len(used), -1, np.min_scalar_type(-len(order) - 2))
+    places = np.full(len(used), -1, code_type(len(order)))
     places[order] = np.arange(len(order))
     labels = column.dictionary.take(order)
     index = pd.Index(pd.array(labels, "str") if labels.type == pa.string() else labels.to_numpy(zero_copy_only=False))

@@ -70,13 +70,14 @@ def climb_from(
     cost = cost_among_many(problem.rows)
     lanes = lane_count((is_long or problem.n**2 * cost > HEAVY_WORK) and problem.objective.function is None)
     climbing_lanes = lanes if cost > HANDOVER_COST else 1
-    climb, signal = Climb(rules, start, tabu, patience, lanes), new_signal()
+    climb = Climb(rules, start, problem.rows.widest_first, tabu, patience, lanes)
+    signal = new_signal()
     scorer, scouts = problem.scorer(cache), dict[int, Scout]()
     scores = np.empty(min(1 + STRIDE // work, 4096))
 
     def score_share(number: int) -> None:
         own = problem.scorer(cache)
-        for child in Lane(number, lanes).share_of(range(problem.n)):
+        for child in Lane(number, lanes).share_of(climb.order.tolist()):
             rescore(climb, own, child, number)
 
     def stride(lane: int) -> Any:

@@ -26,6 +26,7 @@ class Climb(Struct):
     ceiling: np.ndarray  # no legal addition to this child gains more
     arc_ceiling: np.ndarray  # nor does deleting or reversing an arc into it
     stale: np.ndarray  # families whose gains are out of date
+    order: np.ndarray  # in which they are scored
     keys: np.ndarray
     recent: np.ndarray  # keys of the last graphs, which may not be visited again
     key: int
@@ -36,7 +37,9 @@ class Climb(Struct):
     lists: np.ndarray  # scratch for each thread: parents and candidates, and their scores
     found: np.ndarray
 
-    def __init__(self, rules: Rules, start: np.ndarray, tabu: int, patience: int, lanes: int) -> None:
+    def __init__(
+        self, rules: Rules, start: np.ndarray, order: np.ndarray, tabu: int, patience: int, lanes: int
+    ) -> None:
         n = len(start)
         ceiling, arc_ceiling = np.full((2, n), np.inf)
         super().__init__(
@@ -52,6 +55,7 @@ class Climb(Struct):
             ceiling=ceiling,
             arc_ceiling=arc_ceiling,
             stale=np.ones(n, np.uint8),
+            order=order,
             keys=KEYS,
             recent=np.zeros(tabu, np.int64),
             key=0,
@@ -230,10 +234,11 @@ def advance(climb: Climb, scorer: Scorer, history: np.ndarray) -> tuple[int, boo
                 toggle(climb.children, node, parent)
         _find_descendants(climb, 0, len(graph))
     for step in range(len(history)):
+        for node in climb.order:
+            if climb.stale[np.uint64(node)]:
+                rescore(climb, scorer, node, 0)
         total = 0.0
         for node in range(len(graph)):
-            if climb.stale[node]:
-                rescore(climb, scorer, node, 0)
             total += climb.scores[node]
         history[step] = total
         if total > climb.best_score + tolerance or not climb.patience:

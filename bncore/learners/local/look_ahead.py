@@ -59,8 +59,9 @@ def keep_ahead(scout: Scout, climb: Climb) -> None:
 
 @leaf
 def _score_first_families(scout: Scout, climb: Climb) -> None:
-    """Every one is wanted, and the climb takes them from the first node on."""
-    for child in range(len(climb.graph) - 1 - scout.number, -1, -scout.total):
+    """Every one is wanted, and the climb takes them from the other end."""
+    for place in range(len(climb.order) - 1 - scout.number, -1, -scout.total):
+        child = climb.order[place]
         if climb.stale[child] and not climb.is_paused:
             _score_ahead(scout, climb, child, NOBODY)
 
