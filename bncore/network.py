@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bncore._runtime.checks import check_choice, check_count, check_known
-from bncore._runtime.frames import no_collection, plain_series, text_index
+from bncore._runtime.frames import categorical_frame, no_collection, plain_series, text_index
 from bncore._runtime.limits import MAX_ROWS
 from bncore.data import BLANK, Table
 from bncore.graph import DAG
@@ -227,7 +227,7 @@ class Network(Predictor):
             nodes, numbers, states = self._cases(evidence, targets, unknown)
             answers = batch.answer_many(self._layout, self._cells, Question(maximised=numbers), states)
             codes = np.where(answers.log_evidence > -np.inf, answers.completed[numbers], BLANK)
-            return self._frame(nodes, codes).set_axis(row_labels(evidence))
+            return categorical_frame(nodes, codes, self.states).set_axis(row_labels(evidence))
         given = self._evidence(evidence)
         nodes = self._blank_in(given.case) if targets is None else listed(targets)
         numbers = self._numbers(nodes)
@@ -278,7 +278,8 @@ class Network(Predictor):
             codes = questions.sample_given(self._evidence(evidence), rows, streams)
         if codes is None:
             raise _impossible(evidence)
-        return self._frame(self.dag.nodes, [codes[self._number[node]] for node in self.dag.nodes])
+        nodes, number = self.dag.nodes, self._number
+        return categorical_frame(nodes, [codes[number[node]] for node in nodes], self.states)
 
     def _prepared_evidence(self, evidence: Findings) -> Mapping[str, Any]:
         if evidence is None:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bncore._runtime.checks import check_known
-from bncore._runtime.frames import categorical, categorical_frame, text_index
+from bncore._runtime.frames import categorical_frame, text_index
 from bncore._runtime.limits import MAX_TABLE_CELLS
 from bncore.counts.rows import BlankCells, rows_of
 from bncore.counts.tally import tally
@@ -75,7 +75,7 @@ class Predictor:
         """
         nodes, numbers, states = self._cases(cases, targets, unknown)
         parts = np.split(self._posteriors(numbers, states), self._layout.sizes[numbers].cumsum()[:-1])
-        return self._frame(nodes, map(batch.most_probable, parts)).set_axis(row_labels(cases))
+        return categorical_frame(nodes, map(batch.most_probable, parts), self.states).set_axis(row_labels(cases))
 
     def log_likelihood(self, table: Table, by_row: bool = False, unknown: str = "error") -> Any:
         """The natural logarithm of the probability of the rows, with blanks summed out; -inf if one is impossible.
@@ -149,12 +149,6 @@ class Predictor:
         except KeyError:
             check_known(nodes, self._number, "the question")
             raise
-
-    def _frame(self, nodes: Iterable[str], codes: Iterable[np.ndarray]) -> pd.DataFrame:
-        columns = {}
-        for node, column in zip(nodes, codes, strict=True):
-            columns[node] = categorical(column, self._codebook.dtype(node))
-        return categorical_frame(columns)
 
 
 def row_labels(cases: Table) -> pd.Index:

@@ -251,7 +251,7 @@ def test_samples_follow_the_joint_distribution(nodes, states):
     assert 1e-4 < stats.chi2.sf(statistic, common.sum()) < 1 - 1e-4
 
 
-@pytest.mark.parametrize("states", [2, 4, 5, 8, 9, 16, 17, 127, 128])
+@pytest.mark.parametrize("states", [1, 2, 3, 4, 5, 8, 9, 16, 17, 126, 127, 128])
 def test_a_sample_is_the_inverse_distribution_function_of_its_draws(states):
     rng = np.random.default_rng(states)
     weights = rng.random((states + 1, states)) * (rng.random((states + 1, states)) < 0.6)
@@ -263,7 +263,8 @@ def test_a_sample_is_the_inverse_distribution_function_of_its_draws(states):
     for node, stream in zip("AB", np.random.SeedSequence(5).generate_state(2, np.uint64), strict=True):
         draws = np.array([(splitmix64(stream, row) >> 33) / 2**31 for row in range(1100)])
         parent = (tables[parent].cumsum(axis=1) <= draws[:, None]).sum(axis=1)
-        assert rows[node].tolist() == parent.tolist()
+        pd.testing.assert_extension_array_equal(rows[node].array, pd.Categorical(parent, range(states)))
+        assert rows[node].cat.codes.dtype == pd.Categorical([], range(states)).codes.dtype
 
 
 def test_one_seed_gives_one_result_on_any_number_of_threads(monkeypatch):

@@ -39,6 +39,7 @@ from bncore._runtime.simd import (
 from bncore._runtime.structs import Struct, address
 from bncore.counts.contingency import Counter, begin, tabulate
 from bncore.counts.rows import NOTHING, rows_of
+from bncore.data import code_type
 
 CALLER = """
 from bncore._runtime import compiler
@@ -279,8 +280,11 @@ def test_splitmix_gives_the_published_sequence():
 
 
 def test_short_cuts_through_pandas_equal_the_long_way():
-    columns = {"b": pd.Categorical(["x", None]), "a": pd.Categorical([1, 2])}
-    pd.testing.assert_frame_equal(categorical_frame(columns), pd.DataFrame(columns))
+    columns = {"b": pd.Categorical(["x", None]), "a": pd.Categorical([1, 2]), "c": pd.Categorical([0, 126], range(127))}
+    states = {name: column.categories for name, column in columns.items()}
+    for width in code_type, lambda _: np.int64:
+        codes = [column.codes.astype(width(len(column.categories))) for column in columns.values()]
+        pd.testing.assert_frame_equal(categorical_frame(list(columns), codes, states), pd.DataFrame(columns))
     mixed = pd.DataFrame({"n": [1.5, 2], "s": ["x", "y"], "m": [3.0, 4]})
     assert [list(array) for array in column_arrays(mixed)] == [mixed[name].tolist() for name in mixed]
     for labels in mixed.columns, pd.Index([3, 1]), pd.Index([], dtype="str"), pd.MultiIndex.from_tuples([("a", 1)]):

@@ -65,20 +65,29 @@ def codes_and_categories(column: Any) -> tuple[np.ndarray, pd.Index]:
     return column._ndarray, column._dtype._categories
 
 
-def categorical_frame(columns: Mapping[str, pd.Categorical]) -> pd.DataFrame:
-    """As `pd.DataFrame(columns)`, for one or more columns of equal length."""
-    blocks = tuple(ExtensionBlock(column, BlockPlacement(i), 2) for i, column in enumerate(columns.values()))
-    axes = [text_index(list(columns)), pd.RangeIndex(len(blocks[0].values))]
-    return pd.DataFrame._from_mgr(BlockManager(blocks, axes, verify_integrity=False), axes)
+def categorical_frame(
+    names: Sequence[str], codes: Iterable[np.ndarray], states: Mapping[str, pd.Index]
+) -> pd.DataFrame:
+    """A column for each of one or more names, as `pd.Categorical.from_codes` makes it, but with nothing checked.
 
-
-def categorical(codes: np.ndarray, dtype: pd.CategoricalDtype) -> pd.Categorical:
-    """As `pd.Categorical.from_codes(codes, dtype=dtype, validate=False)`."""
-    if codes.dtype != np.int8 or len(dtype.categories) >= 127:  # pandas has a width for each number of categories
-        return pd.Categorical.from_codes(codes, dtype=dtype, validate=False)
-    column = pd.Categorical.__new__(pd.Categorical)
-    NDArrayBacked.__init__(column, codes, dtype)
-    return column
+    Codes of one byte are not copied, and so must be for no more states than pandas would give that width.
+    """
+    blocks: list[Any] = []
+    dtypes: dict[int, pd.CategoricalDtype] = {}  # many columns share their states
+    for name, own_codes in zip(names, codes, strict=True):
+        labels = states[name]
+        dtype = dtypes.get(id(labels))
+        if dtype is None:
+            dtype = dtypes[id(labels)] = object.__new__(pd.CategoricalDtype)
+            vars(dtype).update(_categories=labels, _ordered=False)
+        if own_codes.itemsize == 1:
+            column = NDArrayBacked.__new__(pd.Categorical)
+            NDArrayBacked.__init__(column, own_codes, dtype)
+        else:
+            column = pd.Categorical.from_codes(own_codes, dtype=dtype, validate=False)
+        blocks.append(ExtensionBlock(column, BlockPlacement(len(blocks)), 2))
+    axes = [text_index(list(names)), pd.RangeIndex._simple_new(range(len(own_codes)))]
+    return pd.DataFrame._from_mgr(BlockManager(tuple(blocks), axes, verify_integrity=False), axes)
 
 
 def plain_series(values: np.ndarray, index: pd.Index, name: str, kind: Any = pd.Series) -> Any:

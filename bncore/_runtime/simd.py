@@ -23,6 +23,7 @@ SHORT = ir.IntType(16)
 SHORT_SET = ir.VectorType(SHORT, 16)
 SHORT_SET_BYTES = 32
 COMPARED = 8  # numbers at once, by `first_above`
+FEW_COMPARED = 4
 GROUP = 16  # sets that are added at a time
 MOST_GROUPS = 15  # whose sums still fit a byte
 PLACES_IN_BYTE = np.array([sorted(range(8), key=lambda bit: ~byte >> bit & 1) for byte in range(256)], np.uint16)
@@ -142,6 +143,34 @@ def first_above(context: Any, start: Any, value: Any) -> Any:
         return builder.cttz(builder.zext(builder.bitcast(flags, ir.IntType(COMPARED)), WORD), cgutils.true_bit)
 
     return _on_words(2, emit)
+
+
+@intrinsic
+def eight_first_above(context: Any, table: Any, starts: Any, values: Any, places: Any) -> Any:
+    """As `first_above` for eight `values`, each among the FEW_COMPARED numbers from its start in the `table`.
+
+    The answers go to `places`. All four are addresses of uint32s.
+    """
+
+    def emit(builder: Any, table: Any, starts: Any, values: Any, places: Any) -> Any:
+        number = ir.IntType(32)
+        four, eight = ir.VectorType(number, FEW_COMPARED), ir.VectorType(number, 8)
+        table, starts = (builder.inttoptr(start, number.as_pointer()) for start in (table, starts))
+        firsts = [builder.zext(builder.load(builder.gep(starts, [WORD(i)])), WORD) for i in range(8)]
+        runs = [builder.load(builder.bitcast(builder.gep(table, [at]), four.as_pointer()), align=4) for at in firsts]
+        parts = [builder.shuffle_vector(runs[i], runs[i + 4], eight(list(range(8)))) for i in range(4)]
+        halves = eight([0, 8, 1, 9, 4, 12, 5, 13]), eight([2, 10, 3, 11, 6, 14, 7, 15])
+        for _ in range(2):  # a transposition, in which no number leaves its half of a vector
+            parts = [builder.shuffle_vector(parts[i], parts[i + 2], half) for i in range(2) for half in halves]
+        values = builder.load(builder.inttoptr(values, eight.as_pointer()), align=4)
+        found, place = eight(None), eight([FEW_COMPARED - 1] * 8)
+        for part in parts[:-1]:
+            found = builder.or_(found, builder.ashr(builder.sub(values, part), eight([31] * 8)))  # −1 once it is
+            place = builder.add(place, found)
+        builder.store(place, builder.inttoptr(places, eight.as_pointer()), align=4)
+        return places
+
+    return _on_words(4, emit)
 
 
 @intrinsic

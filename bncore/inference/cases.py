@@ -55,10 +55,9 @@ class Codebook:
         labels = _ByNode(states, lambda node: labels_of(states[node]))
         self._codes = _ByNode(states, lambda node: {label: code for code, label in enumerate(labels[node])})
         self._readings = _ByNode(states, lambda node: _by_reading(labels[node]))
-        # Each takes a node. They give its labels as plain Python values, the code of each, and the type of its column.
+        # Each takes a node. They give its labels as plain Python values, and the code of each.
         self.labels: Callable[[str], list[Any]] = labels.__getitem__
         self.codes: Callable[[str], dict[Any, int]] = self._codes.__getitem__
-        self.dtype: Callable[[str], Any] = _ByNode(states, lambda node: pd.CategoricalDtype(states[node])).__getitem__
 
     def code(self, node: str, label: Any, where: str = "the evidence") -> int:
         """The code of one label, which must be a state."""

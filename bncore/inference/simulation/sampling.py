@@ -10,8 +10,9 @@ import numpy as np
 from bncore._runtime.checks import check_count
 from bncore._runtime.compiler import leaf
 from bncore._runtime.random_numbers import STEP, splitmix64
-from bncore._runtime.simd import COMPARED, first_above
+from bncore._runtime.simd import COMPARED, FEW_COMPARED, eight_first_above, first_above
 from bncore._runtime.threads import thread_map
+from bncore.data import code_type
 from bncore.inference.model import Layout
 
 BLOCK = 512
@@ -36,7 +37,7 @@ def sample(
     n = len(layout.sizes)
     codes = new_codes(layout, rows)
     given = np.zeros(n, bool) if given is None else given
-    thresholds = find_thresholds(layout, cells, np.flatnonzero(~given))
+    thresholds = find_thresholds(layout, cells, (~given).nonzero()[0])
 
     def task(span: tuple[int, int]) -> None:
         if fill_given is not None:
@@ -56,7 +57,7 @@ def new_streams(layout: Layout, seed: int | None) -> np.ndarray:
 
 def new_codes(layout: Layout, samples: int) -> np.ndarray:
     """Room for each node's state in so many samples."""
-    return np.empty((len(layout.sizes), samples), np.min_scalar_type(-int(layout.sizes.max()) - 1))
+    return np.empty((len(layout.sizes), samples), code_type(max(layout.sizes.tolist())))
 
 
 def new_block() -> np.ndarray:
@@ -130,11 +131,16 @@ def draw(
             states[r] = np.uint32(low <= draws[r]) + np.uint32(middle <= draws[r]) + np.uint32(high <= draws[r])
         return
     origin = np.int64(thresholds.ctypes.data)
+    places, bounds = block[PLACES], block[BOUNDS]
     if size <= COMPARED:
-        for r in range(count):
+        done = count // 8 * 8 if size <= FEW_COMPARED else 0
+        for at in range(0, rows.itemsize * done, rows.itemsize * 8):
+            eight_first_above(origin, rows.ctypes.data + at, draws.ctypes.data + at, places.ctypes.data + at)
+        for r in range(done):
+            states[r] = places[r]
+        for r in range(np.uint64(done), np.uint64(count)):
             states[r] = first_above(origin + 4 * np.int64(rows[r]), draws[r])
         return
-    places, bounds = block[PLACES], block[BOUNDS]
     for r in range(count):
         places[r] = rows[r]
     while size > COMPARED:  # a binary search among the row's cells, without branches, for all the samples in step
