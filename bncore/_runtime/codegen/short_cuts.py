@@ -4,7 +4,7 @@ import operator
 from functools import cache
 from typing import Any
 
-from numba.core import compiler_machinery, lowering, typed_passes, types
+from numba.core import compiler_machinery, ir_utils, lowering, ssa, typed_passes, types
 from numba.core.registry import cpu_target
 from numba.cpython import slicing
 
@@ -36,6 +36,21 @@ class Typing:
 def size_in_memory(kind: Any) -> int:
     """Of one of LLVM's types. numba builds a whole module to find that out, for every variable."""
     return int(cpu_target.target_context.get_abi_sizeof(kind))
+
+
+@compiler_machinery.register_pass(mutates_CFG=False, analysis_only=False)
+class SingleAssignment(compiler_machinery.FunctionPass):
+    """Gives each assignment its own variable. numba's pass also finds their lifetimes, which typing does not need."""
+
+    _name = "bncore_single_assignment"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        state.func_ir = ssa.reconstruct_ssa(state.func_ir)
+        state.func_ir._definitions = ir_utils.build_definitions(state.func_ir.blocks)
+        return True
 
 
 class _Lower(lowering.Lower):

@@ -8,16 +8,25 @@ from numba.core.registry import cpu_target
 from bncore._runtime.codegen import builders
 from bncore._runtime.codegen.kernel_cache import fingerprint
 from bncore._runtime.codegen.linking import Library
-from bncore._runtime.codegen.short_cuts import Lowering, Typing, size_in_memory
+from bncore._runtime.codegen.short_cuts import Lowering, SingleAssignment, Typing, size_in_memory
 
 MOST_INLINED = 40_000  # characters of LLVM's language, with all that a kernel itself inlines
-# Kernels have no comprehensions, inner functions, `with` or expressions on whole arrays, and LLVM does the inlining.
 NEEDLESS_PASSES = (
+    # Kernels have no comprehensions, inner functions, `with`, `literally` or expressions on whole arrays.
     untyped_passes.InlineClosureLikes,
+    untyped_passes.MakeFunctionToJitFunction,
     untyped_passes.WithLifting,
+    untyped_passes.FindLiterallyCalls,
+    untyped_passes.LiteralUnroll,
     typed_passes.NopythonRewrites,
+    typed_passes.DumpParforDiagnostics,
+    # LLVM does the inlining.
+    untyped_passes.InlineInlinables,
     typed_passes.InlineOverloads,
+    # Later passes do this one's work again.
+    untyped_passes.IRProcessing,
 )
+SHORTER_PASSES = {untyped_passes.ReconstructSSA: SingleAssignment, typed_passes.NativeLowering: Lowering}
 
 
 class Body(NamedTuple):
@@ -43,11 +52,7 @@ class _Pipeline(compiler.Compiler):
         needless: tuple[Any, ...] = NEEDLESS_PASSES
         if not self.state.flags.nrt:  # this one marks where each reference is let go
             needless += (typed_passes.IRLegalization,)
-        passes.passes = [
-            (Lowering if step is typed_passes.NativeLowering else step, about)
-            for step, about in passes.passes
-            if step not in needless
-        ]
+        passes.passes = [(SHORTER_PASSES.get(step, step), why) for step, why in passes.passes if step not in needless]
         passes.finalize()
         return [passes]
 
