@@ -1,4 +1,5 @@
 import math
+import threading
 import weakref
 from collections import Counter as Tally
 from itertools import permutations
@@ -155,6 +156,23 @@ def test_rows_merged_in_two_halves_are_the_distinct_rows():
     assert np.array_equal(rows.codes, distinct)
     assert np.array_equal(rows.group, group)
     assert np.array_equal(rows.weights, counts)
+
+
+def test_panels_stay_whole_while_another_thread_fills_them_again():
+    rows = rows_of(bn.Data(naive.random_frame(0, 16_000, [3] * 20)))
+    rows.add_panels()
+    whole = rows.panels.copy()
+
+    def fill_again():
+        for _ in range(300):
+            rows.assign("has_panels", 0)
+            rows.add_panels()
+
+    other = threading.Thread(target=fill_again)
+    other.start()
+    while other.is_alive():
+        assert np.array_equal(rows.panels, whole)
+    assert np.array_equal(rows.panels, whole)
 
 
 def test_a_counter_takes_over_scratch_space_only_once_its_owner_is_gone():

@@ -19,13 +19,14 @@ from numba.extending import NativeValue, models, register_model, unbox
 
 WORD = ir.IntType(64)
 LINE_WORDS = 8
-_AFTER_HEAD = ctypes.cast(object.__basicsize__, ctypes.POINTER(ctypes.c_size_t))  # memory, by an object's id in words
+_AFTER_HEAD = ctypes.cast(object.__basicsize__, ctypes.POINTER(ctypes.c_uint64))
+"""At an object's address, counted in words, this has the first word after its head."""
 _TYPES: dict[str, Any] = {"float64": types.float64, "int64": types.int64}  # names are quicker to hash than types
 
 
 def address(array: np.ndarray) -> int:
     """As `array.ctypes.data`, which is slow. In numpy's C structure the address comes first after Python's own head."""
-    return _AFTER_HEAD[id(array) >> 3]
+    return _AFTER_HEAD[id(array) // 8]
 
 
 def own_words(count: int) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bncore._runtime.compiler import leaf
-from bncore._runtime.simd import MOST_GROUPS, SHORT_SET_BYTES, count_bits, matches, pointer, popcount
+from bncore._runtime.simd import GROUP, MOST_GROUPS, SHORT_SET_BYTES, count_bits, matches, pointer, popcount
 from bncore.data import ONE_BYTE_STATES, TWO_BYTE_STATES
 
 if TYPE_CHECKING:
@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 PANEL = 8 * SHORT_SET_BYTES  # bits of a row that lie together
 WORD_BITS = 32  # that are worked out together. Twice as many rows then fit a vector as with 64
+RUN = GROUP * MOST_GROUPS  # rows that are spelled and counted at a time
+WHOLE_RUN = np.arange(RUN, dtype=np.uint16)
 TOP_BITS = np.array([0x8080808080808080, 0x8000800080008000, 0x8000000080000000], np.uint64).view(np.int64)
 """Of each code in a word, where codes have one, two or four bytes."""
 
@@ -65,25 +67,31 @@ def has_blank(rows: "Rows", variable: int, first: int, count: int) -> bool:
 
 
 @leaf
-def fill_panels(rows: "Rows", used: int, totals: np.ndarray, words: np.ndarray, listed: np.ndarray) -> None:
-    """Also add the `used` bits to `totals`. The rest is scratch, for as many rows as `count_bits` takes."""
+def fill_panels(rows: "Rows", used: int, totals: np.ndarray, scratch: np.ndarray) -> None:
+    """Also add the `used` bits to `totals`. Only finished rows are written, since other threads may be reading.
+
+    `scratch` starts on a cache line, and has room for a RUN of rows and for one more word of each.
+    """
     blocks, panels, room, width = rows.panels.shape
+    run, words = scratch[: RUN * width], scratch[RUN * width :]
     for block in range(blocks):
         length = min(room - 1, rows.length - block * (room - 1))
         for panel in range(panels):
             sets = pointer(rows.panels[block, panel].ctypes.data, np.uint32)
-            for i in range(room * width):
-                sets[i] = 0
-            for first in range(0, length, len(listed)):
-                count = min(len(listed), length - first)
+            for first in range(0, length, RUN):
+                count = min(RUN, length - first)
+                for i in range(len(run)):
+                    run[i] = 0
                 for word in range(min(width, (used - panel * PANEL + WORD_BITS - 1) // WORD_BITS)):
                     _spell_rows(rows, block * (room - 1) + first, panel * PANEL + WORD_BITS * word, words[:count])
                     for i in range(count):
-                        sets[(first + i) * width + word] = words[i]
-                for i in range(len(listed)):
-                    listed[i] = first + i if i < count else room - 1
+                        run[np.uint64(i * width + word)] = words[i]
+                for i in range(count * width):
+                    sets[first * width + i] = run[i]
                 target = totals[panel * PANEL :].ctypes.data
-                count_bits(rows.panels[block, panel].ctypes.data, listed.ctypes.data, MOST_GROUPS, target, True)
+                count_bits(run.ctypes.data, WHOLE_RUN.ctypes.data, MOST_GROUPS, target, True)
+            for word in range(width):
+                sets[(room - 1) * width + word] = 0
 
 
 @leaf

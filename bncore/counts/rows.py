@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from bncore._runtime.compiler import has_vector_popcount, leaf
-from bncore._runtime.simd import GROUP, MOST_GROUPS, VECTOR_BYTES, aligned_bytes
+from bncore._runtime.simd import VECTOR_BYTES, aligned_bytes
 from bncore._runtime.structs import Struct, address
 from bncore._runtime.threads import in_lanes
 from bncore.counts.histograms import BIT_BLOCK, Scratch, histogram
 from bncore.counts.merging import distinct_rows
-from bncore.counts.packing import PANEL, WORD_BITS, fill_bit_sets, fill_panels
+from bncore.counts.packing import PANEL, RUN, WORD_BITS, fill_bit_sets, fill_panels
 from bncore.data import ONE_BYTE_STATES, WEIGHT_STEPS, Data, code_type
 
 NOTHING = -1
@@ -97,8 +97,8 @@ class Rows(Struct):
         """Lay the rows out for counting many tables at once, which pays in a search."""
         # Threads that come at once write the same values, and so need no lock.
         if self.panels.size and not self.current("has_panels"):
-            totals, listed = np.zeros(len(self.bit_totals), np.int32), np.empty(GROUP * MOST_GROUPS, np.uint16)
-            fill_panels(self, self._used_bits, totals, np.empty(len(listed), np.uint32), listed)
+            totals = np.zeros(len(self.bit_totals), np.int32)
+            fill_panels(self, self._used_bits, totals, aligned_bytes(RUN * (PANEL + WORD_BITS) // 8).view(np.uint32))
             self.bit_totals[:] = totals
             self.assign("has_panels", 1)
 

@@ -12,12 +12,12 @@ from bncore._runtime.structs import Struct
 from bncore.counts.histograms import Scratch, histogram
 from bncore.counts.rows import Rows, configurations
 
-KEPT = 16
+KEPT = 16  # histograms
 MOST_KEPT_CELLS = 1 << 17
 MOST_SHARERS = 3
 MOST_SHARED_CELLS = 1 << 15
 ROWS_PER_GUESSED_CELL = 4  # a variable that may never be wanted must add little to the cost
-RECENT = 16
+RECENT = 16  # variables
 SHARER_COST = 0.4  # what one more Y adds to the cost of a histogram
 LAYER_COST = 64  # of starting on a layer of the table, in cells
 SHORT_LAYER = 8  # under which it is quicker to take the cells one by one
@@ -28,9 +28,9 @@ class SharedHistograms(Struct):
     """One thread's last few histograms."""
 
     made: int  # so far. Each new one takes the slot of the oldest
-    variables: np.ndarray  # [slot, axis]
-    axes: np.ndarray  # [slot]: how many variables it has
-    sketches: np.ndarray  # [slot]: the `_sketch` of those
+    variables: np.ndarray  # [slot, place]: its axes, from its `first` place to the end
+    first: np.ndarray
+    sketches: np.ndarray  # [slot]: the `_sketch` of its variables
     cells: np.ndarray  # [slot, cell]
     recent: np.ndarray  # the variables of the last tables with the same X, the latest first
     recent_count: int
@@ -44,7 +44,7 @@ class SharedHistograms(Struct):
         super().__init__(
             made=0,
             variables=np.empty((KEPT, most_axes), np.int64),
-            axes=np.empty(KEPT, np.int64),
+            first=np.empty(KEPT, np.int64),
             sketches=np.empty(KEPT, np.int64),
             cells=np.empty((KEPT, room), np.int32),
             recent=np.empty(RECENT + 1, np.int64),
@@ -98,10 +98,9 @@ def table_by_histogram(
     slot = _smallest_holder(shared, rows, wanted)
     if slot == NOT_HELD:
         slot = shared.made % KEPT
-        count = shared.axes[slot] = _choose_variables(shared, rows, wanted, ys, starts, shared.strides)
-        variables = shared.variables[slot, :count]
-        for i in range(count):
-            variables[i] = shared.strides[count - 1 - i]
+        shared.sketches[slot] = 0  # it holds nothing meanwhile
+        shared.first[slot] = _choose_variables(shared, rows, wanted, ys, starts, shared.variables[slot])
+        variables = shared.variables[slot, shared.first[slot] :]
         shared.sketches[slot] = _sketch(variables)
         shared.made += 1
         histogram(rows, variables, shared.cells[slot, : int(configurations(rows, variables))], scratch)
@@ -139,7 +138,7 @@ def _smallest_holder(shared: SharedHistograms, rows: Rows, wanted: np.ndarray) -
     best, fewest = NOT_HELD, np.inf
     for slot in range(min(shared.made, KEPT)):
         if shared.sketches[slot] & sketch == sketch:
-            variables = shared.variables[slot, : shared.axes[slot]]
+            variables = shared.variables[slot, shared.first[slot] :]
             cells = configurations(rows, variables)
             for variable in wanted:
                 if place_of(variables, variable) == len(variables):
@@ -153,33 +152,36 @@ def _smallest_holder(shared: SharedHistograms, rows: Rows, wanted: np.ndarray) -
 def _choose_variables(
     shared: SharedHistograms, rows: Rows, wanted: np.ndarray, ys: np.ndarray, starts: np.ndarray, chosen: np.ndarray
 ) -> int:
-    """List, back to front, the variables of a new histogram, and count them.
+    """Put the variables of a new histogram at the end of `chosen`, and give the place of the first.
 
-    After the `wanted` ones come later Ys that no histogram holds. Room that is left goes to recent variables, since
+    Before the `wanted` ones go later Ys that no histogram holds. Room that is left goes to recent variables, since
     a search draws on the same few again and again.
     """
-    count = len(wanted)
-    for i in range(count):
-        chosen[i] = wanted[count - 1 - i]
+    first = len(chosen) - len(wanted)
+    for i in range(len(wanted)):
+        chosen[first + i] = wanted[i]
     layer = configurations(rows, wanted[1:])
     layers = rows.sizes[ys[0]]
+    sharers = 1
     for j in range(1, len(ys)):
         wanted[0] = ys[j]
         if starts[j] < 0 and _smallest_holder(shared, rows, wanted) == NOT_HELD:
             wider = layers * rows.sizes[ys[j]]
-            if count == len(wanted) - 1 + MOST_SHARERS or not _is_worth_sharing(rows, layer, float(wider)):
+            if sharers == MOST_SHARERS or not _is_worth_sharing(rows, layer, float(wider)):
                 break
-            chosen[count] = ys[j]
-            count += 1
+            first -= 1
+            chosen[first] = ys[j]
             layers = wider
+            sharers += 1
     wanted[0] = ys[0]
     most_layers = min(MOST_SHARED_CELLS, rows.length // ROWS_PER_GUESSED_CELL) / layer
     for variable in shared.recent[: shared.recent_count]:
-        if layers * rows.sizes[variable] <= most_layers and place_of(chosen[:count], variable) == count:
-            chosen[count] = variable
-            count += 1
+        is_new = place_of(chosen[first:], variable) == len(chosen) - first
+        if is_new and layers * rows.sizes[variable] <= most_layers:
+            first -= 1
+            chosen[first] = variable
             layers *= rows.sizes[variable]
-    return count
+    return first
 
 
 @leaf
@@ -188,7 +190,7 @@ def _sum_others_out(shared: SharedHistograms, rows: Rows, slot: int, wanted: np.
 
     The last axes may be alike in both. They make a layer, which is added whole to its target in the table.
     """
-    variables, strides, targets = shared.variables[slot, : shared.axes[slot]], shared.strides, shared.targets
+    variables, strides, targets = shared.variables[slot, shared.first[slot] :], shared.strides, shared.targets
     for axis in range(len(variables)):
         strides[axis] = 0
     stride = len(table)
