@@ -79,10 +79,8 @@ def test_each_move_of_a_wide_climb_out_of_a_wrong_graph_is_the_best_legal_one(se
     turned = [(b, a) for a, b in truth.dag.arcs if b in truth.dag.children[a][:3]]
     barred = [(a, b) for a in rows for b in rows if a != b and (a, b) not in turned and rng.random() < 0.3]
     problem = Problem(bn.Data(rows), score="k2", max_parents=3, required=turned[:3], forbidden=barred)
-    climb, family = (
-        Climb(Rules(problem), pack(problem.matrix(turned)), problem.rows.widest_first, 0, 0, 1),
-        cache(problem.family_score),
-    )
+    climb = Climb(Rules(problem), pack(problem.matrix(turned)), problem.rows.widest_first, 0, 0, 1)
+    family = cache(problem.family_score)
     climb.gains[:] = 1e9  # as memory that was never written may be
     own_scorer, history, expected, over = problem.scorer(10**5), [], [], False
     while not over:
@@ -243,10 +241,8 @@ def test_looking_ahead_caches_what_the_climb_asks_for_next():
     problem = Problem(bn.Data(bn.datasets.network("alarm").sample(3000, seed=0)))
     work = []
     for is_scouted in False, True:
-        cache, climb = (
-            new_cache(10**5),
-            Climb(Rules(problem), pack(problem.required), problem.rows.widest_first, 0, 0, 1),
-        )
+        cache = new_cache(10**5)
+        climb = Climb(Rules(problem), pack(problem.required), problem.rows.widest_first, 0, 0, 1)
         scorer = problem.scorer(cache)
         advance(climb, scorer, np.empty(1))
         first_step = scorer.current("work")

@@ -19,6 +19,15 @@ def argmax(values: np.ndarray) -> int:
 
 
 @leaf
+def holds(values: np.ndarray, value: int) -> bool:
+    """As `value in values`."""
+    found = False
+    for other in values:
+        found |= other == value
+    return found
+
+
+@leaf
 def place_of(values: np.ndarray, value: int) -> int:
     """The first place of `value`; or, if it is absent, the length."""
     place = 0

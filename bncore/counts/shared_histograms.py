@@ -6,7 +6,7 @@ takes in more variables than its table has, and is kept. Any table of its variab
 
 import numpy as np
 
-from bncore._runtime.arrays import place_of
+from bncore._runtime.arrays import holds, place_of
 from bncore._runtime.compiler import leaf
 from bncore._runtime.structs import Struct
 from bncore.counts.histograms import Scratch, histogram
@@ -141,7 +141,7 @@ def _smallest_holder(shared: SharedHistograms, rows: Rows, wanted: np.ndarray) -
             variables = shared.variables[slot, shared.first[slot] :]
             cells = configurations(rows, variables)
             for variable in wanted:
-                if place_of(variables, variable) == len(variables):
+                if not holds(variables, variable):
                     cells = np.inf
             if cells < fewest:
                 best, fewest = slot, cells
@@ -176,8 +176,7 @@ def _choose_variables(
     wanted[0] = ys[0]
     most_layers = min(MOST_SHARED_CELLS, rows.length // ROWS_PER_GUESSED_CELL) / layer
     for variable in shared.recent[: shared.recent_count]:
-        is_new = place_of(chosen[first:], variable) == len(chosen) - first
-        if is_new and layers * rows.sizes[variable] <= most_layers:
+        if layers * rows.sizes[variable] <= most_layers and not holds(chosen[first:], variable):
             first -= 1
             chosen[first] = variable
             layers *= rows.sizes[variable]

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from bncore._runtime.arrays import holds
 from bncore._runtime.compiler import kernel
 from bncore.learners.constraint.markov_blankets import admits, could_be_spouse, has_room, is_new, outside
-from bncore.learners.constraint.node_lists import NOBODY, holds, minus, plus, ranked
+from bncore.learners.constraint.node_lists import NOBODY, minus, plus, ranked
 from bncore.learners.constraint.parents_children import associated
 from bncore.learners.constraint.separating_sets import Search, ask, ask_all, ask_each, largest_log_p, unseparated
 

@@ -9,8 +9,9 @@ from typing import Unpack
 
 import numpy as np
 
+from bncore._runtime.arrays import holds
 from bncore._runtime.compiler import kernel, leaf
-from bncore.learners.constraint.node_lists import NOBODY, holds, members, minus, plus, ranked
+from bncore.learners.constraint.node_lists import NOBODY, members, minus, plus, ranked
 from bncore.learners.constraint.orientation import direct_skeleton, tested_colliders, unshielded_triples
 from bncore.learners.constraint.separating_sets import (
     Search,

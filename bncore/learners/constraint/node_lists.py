@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bncore._runtime.compiler import kernel, leaf
+from bncore._runtime.compiler import kernel
 
 NOBODY = np.int64(-1)
 
@@ -35,14 +35,6 @@ def plus(nodes: np.ndarray, node: int) -> np.ndarray:
         more[i] = nodes[i]
     more[-1] = node
     return more
-
-
-@leaf
-def holds(nodes: np.ndarray, node: int) -> bool:
-    found = False
-    for other in nodes:
-        found |= other == node
-    return found
 
 
 @kernel

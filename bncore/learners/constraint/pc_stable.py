@@ -4,8 +4,9 @@ from typing import Unpack
 
 import numpy as np
 
+from bncore._runtime.arrays import holds
 from bncore._runtime.compiler import kernel, leaf
-from bncore.learners.constraint.node_lists import NOBODY, holds, members
+from bncore.learners.constraint.node_lists import NOBODY, members
 from bncore.learners.constraint.orientation import direct_skeleton, lowest_first, tested_colliders, unshielded_triples
 from bncore.learners.constraint.separating_sets import Search, next_item, pool_of, try_subsets
 from bncore.learners.constraint.skeleton import IndependenceOptions, PairTests, largest_first

@@ -6,6 +6,7 @@ A test gives a log p-value, or NaN for no verdict. NaN fails every comparison, s
 
 import numpy as np
 
+from bncore._runtime.arrays import holds
 from bncore._runtime.compiler import kernel, leaf
 from bncore._runtime.interfaces import Interface
 from bncore._runtime.simd import take_ticket
@@ -13,7 +14,7 @@ from bncore._runtime.structs import Struct
 from bncore._runtime.threads import STOP
 from bncore.counts.cache import KEYS
 from bncore.independence.verdicts import Judge, give_verdicts, is_determined
-from bncore.learners.constraint.node_lists import NOBODY, holds, members, minus, ranked
+from bncore.learners.constraint.node_lists import NOBODY, members, minus, ranked
 
 PAIR_BUDGET = 200
 SUBSET_BUDGET = 50
