@@ -8,8 +8,8 @@ from bncore._runtime.arrays import holds
 from bncore._runtime.compiler import kernel, leaf
 from bncore.learners.constraint.node_lists import NOBODY, members
 from bncore.learners.constraint.orientation import direct_skeleton, lowest_first, tested_colliders, unshielded_triples
-from bncore.learners.constraint.separating_sets import Search, next_item, pool_of, try_subsets
-from bncore.learners.constraint.skeleton import IndependenceOptions, PairTests, largest_first
+from bncore.learners.constraint.separating_sets import Search, pool_of, try_subsets
+from bncore.learners.constraint.skeleton import IndependenceOptions, PairTests, largest_first, next_variable
 from bncore.learners.problem import Learned, Problem
 
 
@@ -105,16 +105,17 @@ def _prune(
     separators = np.empty(n * size, np.int64)
     count = 0
     while True:
-        item = next_item(search, len(xs))
-        if item == NOBODY:
+        x = next_variable(search, xs)
+        if x == NOBODY:
             return separated[:count], logs[:count]
-        x = xs[item]
         ys = members(pending[x])
         asked = 0
         for y in ys:
             ys[asked] = y
             asked += y > x or joined[y, x]
         try_subsets(search, x, ys[:asked], pool_of(search, x), size, NOBODY, separators)
+        if search.is_helping:
+            continue
         for y in ys[:asked]:
             if search.at_size[y] <= search.log_alpha:
                 dependent[x, y] = dependent[y, x] = True

@@ -45,6 +45,11 @@ class Search(Struct):
     pools: np.ndarray  # [variable, member]: sets that an earlier round found, from which to draw conditioning sets
     signal: np.ndarray
     taken: np.ndarray  # [1]: how many of the round's items the threads have taken
+    effort: np.ndarray  # [variable]: about how long one of its tests takes; 0 if they are another's, and so cached
+    under_way: np.ndarray  # [variable]: whether some thread is at it
+    has_helper: np.ndarray  # [variable]
+    variable: int  # that this thread is at
+    is_helping: int
     at_size: np.ndarray  # [variable]: what `try_subsets` found
     at_any_size: np.ndarray  # [variable]: what `try_all_subsets` found
     answers: np.ndarray  # the rest is scratch
@@ -68,6 +73,8 @@ class Search(Struct):
             keys=KEYS,
             log_alpha=judge.log_alpha,
             marginal=judge.found.marginal,
+            variable=NOBODY,
+            is_helping=0,
             **settings,
             **dict(floats),
             **dict(lists),
@@ -75,9 +82,15 @@ class Search(Struct):
 
 
 @leaf
+def _is_called_off(search: Search) -> bool:
+    """By Ctrl-C; or, for a helper, because the thread that it helps has finished."""
+    return search.signal[STOP] != 0 or (search.is_helping != 0 and not search.under_way[search.variable])
+
+
+@leaf
 def _run_tests(search: Search, x: int, ys: np.ndarray, given: np.ndarray, answers: np.ndarray) -> None:
-    """After Ctrl-C no test has a verdict, which winds every search down."""
-    if len(given) > search.max_given or search.signal[STOP]:
+    """Once a search is called off no test has a verdict, which winds it down."""
+    if len(given) > search.max_given or _is_called_off(search):
         for j in range(len(ys)):
             answers[j] = np.nan
     elif len(ys):
@@ -202,9 +215,9 @@ def try_subsets(
     for i in range(size):
         picks[i] = i
     left = len(ys)
-    while left and not search.signal[STOP]:
-        for i in range(size):
-            given[i] = pool[picks[i]]
+    while left and not _is_called_off(search):
+        for i in range(size):  # a helper starts from the other end, so as not to run the same tests at the same time
+            given[i] = pool[width - 1 - picks[i] if search.is_helping else picks[i]]
         count = 0
         for y in ys:
             if not largest[y] > search.log_alpha and not holds(given, y):

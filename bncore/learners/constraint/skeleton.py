@@ -9,7 +9,7 @@ import numpy as np
 
 from bncore._runtime.arrays import mirror, transposed
 from bncore._runtime.checks import check_count, check_positive
-from bncore._runtime.compiler import kernel
+from bncore._runtime.compiler import kernel, leaf
 from bncore._runtime.interfaces import Interface
 from bncore._runtime.threads import DONE, STOP, new_signal, thread_count, thread_map
 from bncore.independence.tester import Tester
@@ -67,6 +67,8 @@ class PairTests:
         # Room for some tests a pair; but no more than a table is worth, since a large cache is slow to read.
         found = Findings(n, min(24 * n * n, 256 * table_cost))
         self.marginal = found.marginal
+        self.effort = problem.data.sizes.copy()
+        under_way, has_helper = np.zeros((2, n), bool)
         self.searches = [
             Search(
                 Judge(Tester(problem.rows, test, sparse), self.log_alpha, found),
@@ -79,14 +81,16 @@ class PairTests:
                 pools=self.pools,
                 signal=self.signal,
                 taken=self._taken,
+                effort=self.effort,
+                under_way=under_way,
+                has_helper=has_helper,
             )
             for _ in range(thread_count() if self.heavy else 1)
         ]
         self.run_round(self._test_pairs, n)
         mirror(self.marginal)
-        self.effort = problem.data.sizes.copy()  # about how long one of a variable's tests takes
         for copy in found.unite_copies(problem.data.sizes) if self.safe else ():
-            self.effort[copy] = 0  # by its turn, its tests are cached
+            self.effort[copy] = 0
 
     def _test_pairs(self, search: Search) -> None:
         if search is self.searches[0]:  # the other threads count in other ways until the panels are ready
@@ -142,12 +146,34 @@ def largest_first(sets: np.ndarray, effort: np.ndarray) -> np.ndarray:
     return ranked(members(has_members), work, -1.0)
 
 
+@leaf
+def next_variable(search: Search, xs: np.ndarray) -> int:
+    """As `next_item`, for one of `xs`. But a hub can take longer than all the rest, so a thread with no new tests left
+    `is_helping` with one that is under way. It only fills the shared cache: what it finds must be thrown away.
+    """
+    if search.variable != NOBODY and not search.is_helping:
+        search.under_way[search.variable] = False
+    upcoming = search.taken[0]
+    if upcoming >= len(xs) or not search.effort[xs[upcoming]]:
+        for x in xs:
+            if search.under_way[x] and not search.has_helper[x]:
+                search.has_helper[x] = True
+                search.variable, search.is_helping = x, 1
+                return x
+    item = next_item(search, len(xs))
+    search.variable, search.is_helping = NOBODY, 0
+    if item != NOBODY:
+        search.variable = x = xs[item]
+        search.has_helper[x], search.under_way[x] = False, search.effort[x] > 0
+    return search.variable
+
+
 @kernel
 def _fill_sets(search: Search, finder: int, state: int, targets: np.ndarray, found: np.ndarray) -> None:
     while True:
-        item = next_item(search, len(targets))
-        if item == NOBODY:
+        target = next_variable(search, targets)
+        if target == NOBODY:
             break
-        target = targets[item]
-        for node in _call_finder(finder, state, (target,)):
+        listed = _call_finder(finder, state, (target,))
+        for node in listed[:0] if search.is_helping else listed:
             found[target, node] = True
