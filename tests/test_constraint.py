@@ -333,6 +333,33 @@ def test_the_safe_rule_draws_subsets_from_the_front_of_a_large_pool_and_stops_on
     assert math.isnan(largest_log_p(search, 0, 1, pool, NOBODY))
 
 
+def threads_of_one_learner(monkeypatch, frame):
+    monkeypatch.setattr(skeleton, "HEAVY", 0)
+    monkeypatch.setenv("BNCORE_THREADS", "3")
+    tests = skeleton.PairTests(Problem(bn.Data(frame)))
+    tests.searches[0].taken[0] = 0
+    return tests.searches
+
+
+def test_an_idle_thread_helps_with_a_variable_until_its_owner_is_done(monkeypatch):
+    owner, helper, third = threads_of_one_learner(monkeypatch, sample("alarm", 2000))
+    xs, given = np.array([5]), np.array([7])
+    assert [skeleton.next_variable(search, xs) for search in (owner, helper, third)] == [5, 5, NOBODY]
+    assert [search.current("is_helping") for search in (owner, helper)] == [0, 1]
+    assert ask(helper, 5, 6, given) == ask(owner, 5, 6, given)
+    assert skeleton.next_variable(owner, xs) == NOBODY
+    assert math.isnan(ask(helper, 5, 6, given))
+    assert skeleton.next_variable(helper, xs) == NOBODY
+    assert not math.isnan(ask(helper, 5, 6, given))
+
+
+def test_a_copy_waits_while_there_is_help_to_give_and_is_still_taken(monkeypatch):
+    owner, helper, _ = threads_of_one_learner(monkeypatch, chain()[["A", "B"]].assign(C=lambda f: f.A))
+    xs = np.array([0, 2])
+    assert [skeleton.next_variable(search, xs) for search in (owner, helper, helper)] == [0, 0, 2]
+    assert not helper.current("is_helping")
+
+
 @every_method
 def test_a_learner_within_a_stopped_job_does_not_go_on_to_direct_the_complete_graph(method):
     signal = np.zeros(2, np.int64)

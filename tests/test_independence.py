@@ -12,6 +12,7 @@ from naive import random_frame
 from scipy import special, stats
 
 import bncore as bn
+from bncore.counts import in_bytes
 from bncore.counts.rows import rows_of
 from bncore.independence import tester
 from bncore.independence.chi_squared_tail import log_chi_squared_tail
@@ -197,6 +198,24 @@ def test_neither_threads_nor_the_order_of_the_pair_change_a_digit(test, rows, mo
     monkeypatch.setattr(tester, "HEAVY_CELLS", 0)
     shared = bn.independence_test(frame, y, x, z, test=test)
     assert (shared, vars(shared)) == (alone, vars(alone))
+
+
+@pytest.mark.parametrize("test", ["g2", "x2"])
+@pytest.mark.parametrize("sparse", ["safe", "classical"])
+@pytest.mark.parametrize("threads", ["1", "2", "8"])
+@pytest.mark.parametrize("sizes", [[40, 150, 3, 9], [401, 399]])
+def test_a_table_counted_in_bytes_is_the_same_though_cells_outgrow_them(test, sparse, threads, sizes, monkeypatch):
+    frame = random_frame(0, 40_000, sizes)
+    by_cell = frame.drop_duplicates(keep=False).sort_values([*frame.columns[2:], *frame.columns[:2]])
+    heavy = by_cell.index[[0, 1, 2, 1000, -2, -1]].repeat([255, 254, 509, 510, 511, 20_000])
+    frame = pd.concat([frame, frame.loc[heavy]], ignore_index=True)
+    x, y, *z = frame.columns
+    plain = bn.independence_test(frame, x, y, z, test=test, sparse=sparse)
+    monkeypatch.setenv("BNCORE_THREADS", threads)
+    monkeypatch.setattr(in_bytes, "HEAVY_ROWS", 0)
+    monkeypatch.setattr(tester, "_count", None)  # so that it cannot be counted the other way
+    small = bn.independence_test(frame, x, y, z, test=test, sparse=sparse)
+    assert (small, vars(small)) == (plain, vars(plain))
 
 
 def test_huge_moments_do_not_depend_on_the_order_of_the_strata(monkeypatch):

@@ -193,12 +193,12 @@ def tabulate(counter: Counter, j: int) -> None:
         ys, starts = counter.ys[j : counter.y_count], counter.batch_start[j:]
         table_by_histogram(counter.shared, rows, counter.variables[:depth], ys, starts, joint[:cells], counter.scratch)
     y_cells = cells // x_size
-    _sum_runs(joint, np.uint64(x_size), by_y[:y_cells])
+    sum_runs(joint, np.uint64(x_size), by_y[:y_cells])
     counter.cells, counter.y_cells, counter.is_sparse = cells, y_cells, 0
 
 
 @leaf
-def _sum_runs(counts: np.ndarray, length: np.uint64, sums: np.ndarray) -> None:
+def sum_runs(counts: np.ndarray, length: np.uint64, sums: np.ndarray) -> None:
     """Sum each run of so many counts. Short runs go side by side, since starting a loop costs more than they do."""
     if length >= LONG_RUN:
         for i in range(np.uint64(len(sums))):

@@ -86,6 +86,15 @@ def fill_keys(rows: "Rows", variables: np.ndarray, first: int, keys: np.ndarray,
 
 
 @leaf
+def take_last_digit(keys: np.ndarray, radix: int, digits: np.ndarray) -> None:
+    """Move it from each key to `digits`."""
+    inverse = 1 / radix  # vectors cannot divide whole numbers, and the half outweighs any rounding
+    for i in range(len(keys)):
+        earlier = np.uint32((keys[i] + 0.5) * inverse)
+        digits[i], keys[i] = keys[i] - earlier * np.uint32(radix), earlier
+
+
+@leaf
 def histogram(rows: "Rows", variables: np.ndarray, table: np.ndarray, scratch: Scratch) -> None:
     """Count the rows into the flat `table` of `variables`."""
     cells = len(table)

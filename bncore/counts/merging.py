@@ -12,7 +12,7 @@ from bncore._runtime.compiler import kernel, leaf
 from bncore._runtime.simd import popcount
 from bncore._runtime.structs import Struct, address
 from bncore._runtime.threads import thread_map
-from bncore.counts.histograms import KEY_BLOCK, fill_keys
+from bncore.counts.histograms import KEY_BLOCK, fill_keys, take_last_digit
 from bncore.counts.packing import has_blank
 
 HEAVY_ROWS = 200_000  # above which the rows are taken in two halves; each has a bit for every cell
@@ -48,7 +48,7 @@ def distinct_rows(codes: list[np.ndarray], sizes: np.ndarray) -> tuple[list[np.n
     def decode_and_count(part: int) -> np.ndarray:
         own = share(count, part)
         for size, column in zip(sizes.tolist()[::-1], distinct[::-1], strict=True):
-            _take_last_digit(keys[own], size, column[own])
+            take_last_digit(keys[own], size, column[own])
         return _rank_keys(occupied, before, count, group[share(length, part)])
 
     return distinct, reduce(iadd, on_each_part(decode_and_count)), group
@@ -89,12 +89,3 @@ def _rank_keys(occupied: np.ndarray, before: np.ndarray, count: int, keys: np.nd
     for rank in keys:
         weights[rank] += 1
     return weights
-
-
-@leaf
-def _take_last_digit(keys: np.ndarray, radix: int, digits: np.ndarray) -> None:
-    """Move it from each key to `digits`."""
-    inverse = 1 / radix  # vectors cannot divide whole numbers, and the half outweighs any rounding
-    for i in range(len(keys)):
-        earlier = np.uint32((keys[i] + 0.5) * inverse)
-        digits[i], keys[i] = keys[i] - earlier * np.uint32(radix), earlier

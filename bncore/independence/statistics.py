@@ -7,16 +7,24 @@ from bncore.counts.cache import sum_log_rising, sum_n_log_n
 from bncore.counts.contingency import Counter
 
 Z, XZ, YZ, XYZ = range(4)  # bit 0 says whether X is in the set, and bit 1 whether Y is
+ALL_SUMS = 0b1111
 COARSER = 1024  # χ² can reach many times the nats a row that G² can, so its units are larger
 
 
 @leaf
-def entropy_sums(c: Counter, table: np.ndarray, units: float, sums: np.ndarray) -> None:
-    """Σ n log n over the table and over its margins. Each depends only on a set of variables, so tests share them."""
-    sums[XYZ] = sum_n_log_n(c.joint[: c.cells], table, units)
-    sums[XZ] = sum_n_log_n(c.by_x[: c.x_cells], table, units)
-    sums[YZ] = sum_n_log_n(c.by_y[: c.y_cells], table, units)
-    sums[Z] = sum_n_log_n(c.by_z[: c.strata], table, units)
+def entropy_sums(c: Counter, table: np.ndarray, units: float, sums: np.ndarray, missing: int) -> None:
+    """Σ n log n over the table and over its margins. Each depends only on a set of variables, so tests share them.
+
+    `missing` has a bit for each of the `sums` that is not yet known.
+    """
+    if missing & 1 << XYZ:
+        sums[XYZ] = sum_n_log_n(c.joint[: c.cells], table, units)
+    if missing & 1 << XZ:
+        sums[XZ] = sum_n_log_n(c.by_x[: c.x_cells], table, units)
+    if missing & 1 << YZ:
+        sums[YZ] = sum_n_log_n(c.by_y[: c.y_cells], table, units)
+    if missing & 1 << Z:
+        sums[Z] = sum_n_log_n(c.by_z[: c.strata], table, units)
 
 
 @leaf
@@ -46,9 +54,10 @@ def pearson_chi_squared(c: Counter, units: float) -> float:
     units /= COARSER
     total = 0
     if c.is_sparse:
+        x_slot, y_slot, strata = c.x_slot, c.y_slot, c.x_stratum
         for cell in range(c.cells):
-            at = c.x_slot[cell]
-            total += _excess(joint[cell], by_x[at], by_y[c.y_slot[cell]], by_z[c.x_stratum[at]], units)
+            at = np.uint32(x_slot[cell])
+            total += _excess(joint[cell], by_x[at], by_y[np.uint32(y_slot[cell])], by_z[np.uint32(strata[at])], units)
     else:
         x_size = np.uint64(c.rows.sizes[c.variables[c.depth - 1]])
         slot = np.uint64(0)

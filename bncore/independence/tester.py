@@ -12,6 +12,7 @@ from bncore._runtime.structs import Struct, own_words
 from bncore._runtime.threads import Lane, in_lanes
 from bncore.counts.cache import log_factorial_table, n_log_n_table, units_per_nat
 from bncore.counts.contingency import Counter, add_margins, begin, tabulate
+from bncore.counts.in_bytes import count_in_bytes, suits_bytes
 from bncore.counts.rows import Rows, rows_of
 from bncore.data import Table, as_data
 from bncore.independence.chi_squared_tail import log_chi_squared_tail
@@ -23,11 +24,12 @@ from bncore.independence.degrees_of_freedom import (
     occupied_degrees,
     settled,
 )
-from bncore.independence.statistics import entropy_sums, g2, log_chance_of_table, pearson_chi_squared
+from bncore.independence.statistics import ALL_SUMS, entropy_sums, g2, log_chance_of_table, pearson_chi_squared
 
 TESTS = ("g2", "x2")
 SPARSE_RULES = ("safe", "classical")
 HEAVY_CELLS = 100_000  # above which threads pay
+HEAVY_SPARSE_CELLS = 25_000  # all of which are occupied
 FEW_OUTCOMES = 10.0  # the null mean under which a single table can be likelier than the fitted tail
 
 
@@ -84,7 +86,11 @@ def independence_test(
     data = as_data(table, names)
     places = np.array([data.position[name] for name in names])
     tester = Tester(rows_of(data), test, sparse)
-    _count(tester, places[0], places[1:2], places[2:])
+    variables = np.concatenate([places[2:], places[:2]])
+    if suits_bytes(tester.counter, variables):
+        count_in_bytes(tester.counter, variables)
+    else:
+        _count(tester, places[0], places[1:2], places[2:])
     statistic, degrees, (mean, variance, third_cumulant) = _measure(tester)
     if tester.safe:
         log_p = _safe_log_p(tester, statistic, mean, variance, third_cumulant)
@@ -119,7 +125,8 @@ def _measure(tester: Tester) -> tuple[float, float, list[float]]:
             fit_null(null, counter, tester.pearson, taken)
         return [null.current(name) for name in ("mean", "variance", "third_cumulant")]
 
-    shares = in_lanes(measure_share, heavy=bool(tester.safe) and counter.current("cells") > HEAVY_CELLS, brief=True)
+    is_large = counter.current("cells") > (HEAVY_SPARSE_CELLS if counter.current("is_sparse") else HEAVY_CELLS)
+    shares = in_lanes(measure_share, heavy=bool(tester.safe) and is_large, brief=True)
     statistic, degrees = found
     return statistic, degrees, [settled(sum(moment)) for moment in zip(*shares, strict=True)]
 
@@ -127,7 +134,7 @@ def _measure(tester: Tester) -> tuple[float, float, list[float]]:
 @leaf
 def _statistic_and_degrees(tester: Tester) -> tuple[float, float]:
     c = tester.counter
-    statistic = statistic_of(tester, False)
+    statistic = statistic_of(tester, ALL_SUMS)
     if tester.safe:
         return statistic, occupied_degrees(c)[0]
     return statistic, nominal_degrees(c.rows, c.variables[c.depth - 1], c.ys[0], c.variables[: c.depth - 1])
@@ -141,13 +148,12 @@ def count_table(tester: Tester, j: int) -> None:
 
 
 @leaf
-def statistic_of(tester: Tester, has_sums: bool) -> float:
-    """Of the table that was last counted. The tester may already have its `sums`."""
+def statistic_of(tester: Tester, missing: int) -> float:
+    """Of the table that was last counted. The tester already has those of its `sums` whose bits are not `missing`."""
     c = tester.counter
     if tester.pearson:
         return pearson_chi_squared(c, tester.units) * c.rows.unit
-    if not has_sums:
-        entropy_sums(c, tester.table, tester.units, tester.sums)
+    entropy_sums(c, tester.table, tester.units, tester.sums, missing)
     return g2(tester.sums, tester.units) * c.rows.unit
 
 

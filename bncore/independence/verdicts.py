@@ -14,14 +14,15 @@ from bncore.counts.cache import KEYS, MISSING, MIXER, expect, new_cache, recall,
 from bncore.counts.contingency import begin
 from bncore.independence.chi_squared_tail import log_chi_squared_tail
 from bncore.independence.degrees_of_freedom import nominal_degrees, occupied_degrees, settled, variety_of
-from bncore.independence.statistics import XYZ, XZ, YZ, Z, g2
+from bncore.independence.statistics import ALL_SUMS, XYZ, XZ, YZ, Z, g2
 from bncore.independence.tester import Tester, calibrated_log_p, count_table, statistic_of
 
 NO_POWER = math.copysign(math.nan, 1)
 DETERMINED = math.copysign(math.nan, -1)
 """The two reasons for no verdict: both are NaN, and their sign tells them apart."""
 
-NO_HELP, SUMS, VERDICT = range(3)
+RECALLED = -1
+WITHOUT_Y = 1 << Z | 1 << XZ  # the sums that are the same throughout a batch
 
 ROWS_PER_DEGREE = 5
 """Given two variables, a table needs so many rows for each nominal degree; and twice as many for each further one,
@@ -130,52 +131,54 @@ def give_verdicts(judge: Judge, x: int, ys: np.ndarray, given: np.ndarray, verdi
             if not tester.safe and _is_foregone(tester, x, y, degrees):
                 verdicts[j] = 0.0
                 continue
-            if _recall_verdict(judge, key, given_key, x, y, degrees, verdicts[j:]) == VERDICT:
+            if _recall_verdict(judge, key, given_key, x, y, degrees, verdicts[j:]) == RECALLED:
                 continue
         wanted[missed] = y
         places[missed] = j
         missed += 1
     if missed:
         begin(tester.counter, needed, x, wanted[:missed])
-    first_new = Z
+    shared = 0
     for i in range(missed):
-        y, degrees, known = wanted[i], nominal_degrees(rows, x, wanted[i], given), NO_HELP
+        y, degrees, missing = wanted[i], nominal_degrees(rows, x, wanted[i], given), ALL_SUMS
         if len(given):  # an earlier table of this batch, or another thread, may since have helped
-            known = _recall_verdict(judge, key, given_key, x, y, degrees, verdicts[places[i] :])
-            if known == VERDICT:
+            missing = _recall_verdict(judge, key, given_key, x, y, degrees, verdicts[places[i] :])
+            if missing == RECALLED:
                 continue
         count_table(tester, i)
         if not len(given):
             _note_varieties(judge, x, y)
-        statistic = statistic_of(tester, known == SUMS)
+        statistic = statistic_of(tester, missing)
         verdict = _plain_verdict(judge, statistic, degrees)
         if math.isnan(verdict):
             verdict = _calibrated_verdict(judge, statistic, x, y, len(given) > 0)
         verdicts[places[i]] = verdict
         if len(given):
             remember_float(judge.found.cache, key + MIXER * keys[y], verdict)
-        if known != SUMS and not tester.pearson and keys[x] != keys[y] and (len(given) or verdict <= judge.log_alpha):
-            _remember_sums(judge, given_key, x, y, first_new)
-            first_new = YZ  # the sums without Y are the same for all
+        if not tester.pearson and keys[x] != keys[y] and (len(given) or verdict <= judge.log_alpha):
+            _remember_sums(judge, given_key, x, y, missing & ~shared)
+            shared = WITHOUT_Y
     return missed
 
 
 @leaf
 def _recall_verdict(judge: Judge, key: int, given_key: int, x: int, y: int, degrees: float, verdict: np.ndarray) -> int:
-    """What earlier tests give of this one: the VERDICT, which goes to `verdict[0]`; the tester's SUMS; or NO_HELP."""
+    """RECALLED if earlier tests give the verdict, which goes to `verdict[0]`; else a bit for each sum they lack."""
     tester, keys = judge.tester, judge.found.keys
     known = recall(judge.found.cache, key + MIXER * keys[y])
     if known != MISSING:
         verdict[0] = np.int64(known).view(np.float64)
-        return VERDICT
+        return RECALLED
     if tester.pearson or keys[x] == keys[y]:
-        return NO_HELP
-    for which in range(XYZ, -1, -1):
+        return ALL_SUMS
+    missing = 0
+    for which in range(len(tester.sums)):
         tester.sums[which] = known = recall(judge.found.cache, _sum_key(keys, given_key, x, y, which))
-        if known == MISSING:
-            return NO_HELP
+        missing |= (known == MISSING) << which
+    if missing:
+        return missing
     verdict[0] = _plain_verdict(judge, g2(tester.sums, tester.units) * tester.counter.rows.unit, degrees)
-    return SUMS if math.isnan(verdict[0]) else VERDICT
+    return 0 if math.isnan(verdict[0]) else RECALLED
 
 
 @leaf
@@ -220,11 +223,12 @@ def _sum_key(keys: np.ndarray, given_key: int, x: int, y: int, which: int) -> in
 
 
 @leaf
-def _remember_sums(judge: Judge, given_key: int, x: int, y: int, first: int) -> None:
-    """Cache the tester's `sums` from `first` on. Those of a pair also show whether one is a function of the other."""
+def _remember_sums(judge: Judge, given_key: int, x: int, y: int, new: int) -> None:
+    """Cache the tester's `sums` whose bits are `new`. A pair's also show whether one is a function of the other."""
     sums = judge.tester.sums
-    for which in range(first, len(sums)):
-        remember(judge.found.cache, _sum_key(judge.found.keys, given_key, x, y, which), sums[which])
+    for which in range(len(sums)):
+        if new >> which & 1:
+            remember(judge.found.cache, _sum_key(judge.found.keys, given_key, x, y, which), sums[which])
     if judge.tester.counter.depth == 1:
         if sums[XYZ] == sums[YZ]:
             judge.found.is_function[x, y] = True

@@ -23,9 +23,9 @@ from bncore._runtime.structs import Struct
 from bncore._runtime.vectors import WIDTH, Vector
 from bncore.counts.cache import KEYS, RECALL_COST, family_key, recall_float, remember_float
 from bncore.counts.contingency import Counter, begin, counting_cost
-from bncore.counts.occupied import Occupied, list_occupied
 from bncore.counts.rows import NOTHING, Rows, configurations
 from bncore.scores.likelihood import marginal_likelihoods
+from bncore.scores.occupied import Occupied, list_occupied
 
 CONCENTRATIONS = 0.06 * 4.0 ** np.arange(WIDTH)  # equally likely
 HOPELESS = -3.0  # nats; when the nested model loses more than this by a parent, the flat one is not tried

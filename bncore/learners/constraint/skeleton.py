@@ -161,7 +161,7 @@ def next_variable(search: Search, xs: np.ndarray) -> int:
                 search.variable, search.is_helping = x, 1
                 return x
     item = next_item(search, len(xs))
-    search.variable, search.is_helping = NOBODY, 0
+    search.variable, search.is_helping = int(NOBODY), 0
     if item != NOBODY:
         search.variable = x = xs[item]
         search.has_helper[x], search.under_way[x] = False, search.effort[x] > 0

@@ -1,0 +1,123 @@
+"""One test's table when it has at least twice as many cells as there are rows, and so is mostly empty.
+
+Clearing and reading the empty cells then costs as much as counting. So a cell gets one byte, and only those that
+occur are listed, as a sparse table.
+"""
+
+import math
+
+import numpy as np
+
+from bncore._runtime.compiler import leaf
+from bncore._runtime.simd import lowest_bit, matches, take_ticket
+from bncore._runtime.threads import lane_count, thread_map
+from bncore.counts.contingency import LONG_RUN, Counter, sum_runs
+from bncore.counts.histograms import KEY_BLOCK, fill_keys, take_last_digit
+from bncore.counts.rows import Rows
+
+LAP = 255  # a byte runs from 1 to this and then starts again, so that 0 still means an empty cell
+STRETCH = 64
+HEAVY_ROWS = 200_000  # above which threads pay
+MOST_LANES = 3  # each has a table of its own, and all fit where one of int32s would
+SHARE = 8 * KEY_BLOCK  # rows that a thread takes at a time
+
+
+def suits_bytes(c: Counter, variables: np.ndarray) -> bool:
+    """Whether the table of `variables`, which are Z, X and Y, is both large and mostly empty."""
+    rows, sizes = c.rows, c.rows.sizes[variables].tolist()
+    is_large = rows.length > HEAVY_ROWS and 2 * rows.length <= math.prod(sizes) <= len(c.joint)
+    return is_large and not len(rows.weights) and min(sizes[-2:]) >= LONG_RUN
+
+
+def count_in_bytes(c: Counter, variables: np.ndarray) -> None:
+    """Make the table of `variables`, which `suits_bytes`, the counter's current one, with its margins."""
+    cells = math.prod(c.rows.sizes[variables].tolist())
+    lanes, room = min(lane_count(True), MOST_LANES), -(-cells // STRETCH) * STRETCH
+    tallies = c.y_spare.view(np.uint8)[: lanes * room].reshape(lanes, room)
+    taken, laps = np.zeros(2, np.int64), c.keys
+    keys = np.empty((lanes, KEY_BLOCK), np.uint32)
+    thread_map(lambda lane: _tally(c.rows, variables, keys[lane], tallies[lane], laps, taken), range(lanes), brief=True)
+    _list_cells(c, tallies, laps[: taken[1]])
+    _add_margins(c, variables, cells)
+
+
+@leaf
+def _tally(
+    rows: Rows, variables: np.ndarray, scratch: np.ndarray, tallies: np.ndarray, laps: np.ndarray, taken: np.ndarray
+) -> None:
+    """Count rows into `tallies`, and list a cell's key in `laps` each time that it starts again.
+
+    The threads count in `taken` their shares of the rows, and the laps.
+    """
+    for cell in range(len(tallies)):
+        tallies[cell] = 0
+    while True:
+        start = SHARE * take_ticket(np.int64(taken.ctypes.data))
+        if start >= rows.length:
+            return
+        for first in range(start, min(start + SHARE, rows.length), KEY_BLOCK):
+            keys = scratch[: min(KEY_BLOCK, rows.length - first)]
+            fill_keys(rows, variables, first, keys, 1)
+            for key in keys:
+                tallies[key] += 1
+                if tallies[key] == 0:
+                    tallies[key], laps[take_ticket(np.int64(taken[1:].ctypes.data))] = 1, key
+
+
+@leaf
+def _list_cells(c: Counter, tallies: np.ndarray, laps: np.ndarray) -> None:
+    """The counts of the cells that occur go to `joint`, and their keys to `x_slot`."""
+    lanes, room = tallies.shape
+    joint, keys = c.joint, c.x_slot
+    count = np.uint64(0)
+    for first in range(0, room, STRETCH):
+        occupied = 0
+        for lane in range(lanes):
+            occupied |= ~matches(np.int64(tallies.ctypes.data) + lane * room + first, 0)
+        while occupied:
+            keys[count] = first + lowest_bit(occupied)
+            count += np.uint64(1)
+            occupied &= occupied - 1
+    for cell in range(count):
+        joint[cell] = 0
+    for lane in range(lanes):
+        for cell in range(count):
+            joint[cell] += tallies[lane, np.uint32(keys[cell])]
+    for key in laps:
+        joint[_place_among(keys[:count], key)] += LAP
+    c.cells, c.is_sparse = int(count), 1
+
+
+@leaf
+def _place_among(rising: np.ndarray, key: int) -> int:
+    """A binary search, without branches."""
+    place, width = 0, len(rising)
+    while width > 1:
+        half = width >> 1
+        place += half * (rising[np.uint64(place + half)] <= key)
+        width -= half
+    return place
+
+
+@leaf
+def _add_margins(c: Counter, variables: np.ndarray, cells: int) -> None:
+    """Turn the keys in `x_slot` into slots, and sum the margins. Every state has a slot in every stratum."""
+    for i in range(len(variables)):
+        c.variables[i] = variables[i]
+    c.depth, c.ys[0] = len(variables) - 1, variables[-1]
+    x_size, y_size = c.rows.sizes[variables[-2]], c.rows.sizes[variables[-1]]
+    c.strata = cells // (x_size * y_size)
+    c.x_cells, c.y_cells = c.strata * x_size, c.strata * y_size
+    joint, by_x, by_y, by_z, x_slot, y_slot = c.joint, c.by_x, c.by_y, c.by_z, c.x_slot, c.y_slot
+    for totals, strata, size in ((by_x, c.x_stratum, x_size), (by_y, c.y_stratum, y_size)):
+        for stratum in range(c.strata):
+            for slot in range(np.uint64(stratum * size), np.uint64((stratum + 1) * size)):
+                totals[slot], strata[slot] = 0, stratum
+    take_last_digit(x_slot[: c.cells], y_size, y_slot)
+    x_stratum = c.x_stratum
+    for cell in range(c.cells):
+        run = np.uint32(x_slot[cell])
+        y_slot[cell] += x_stratum[run] * y_size
+        by_x[run] += joint[cell]
+        by_y[np.uint32(y_slot[cell])] += joint[cell]
+    sum_runs(by_x, np.uint64(x_size), by_z[: c.strata])
