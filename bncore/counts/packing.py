@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 PANEL = 8 * SHORT_SET_BYTES  # bits of a row that lie together
 WORD_BITS = 32  # that are worked out together. Twice as many rows then fit a vector as with 64
+PANEL_WORDS = PANEL // WORD_BITS
 RUN = GROUP * MOST_GROUPS  # rows that are spelled and counted at a time
 WHOLE_RUN = np.arange(RUN, dtype=np.uint16)
 TOP_BITS = np.array([0x8080808080808080, 0x8000800080008000, 0x8000000080000000], np.uint64).view(np.int64)
@@ -67,38 +68,37 @@ def has_blank(rows: "Rows", variable: int, first: int, count: int) -> bool:
 
 
 @leaf
-def fill_panels(rows: "Rows", used: int, totals: np.ndarray, scratch: np.ndarray) -> None:
+def fill_panels(rows: "Rows", used: int, totals: np.ndarray, words: np.ndarray) -> None:
     """Also add the `used` bits to `totals`. Only finished rows are written, since other threads may be reading.
 
-    `scratch` starts on a cache line, and has room for a RUN of rows and for one more word of each.
+    `words` starts on a cache line, and has room for a RUN of rows.
     """
-    blocks, panels, room, width = rows.panels.shape
-    run, words = scratch[: RUN * width], scratch[RUN * width :]
+    blocks, panels, room, _ = rows.panels.shape
     for block in range(blocks):
         length = min(room - 1, rows.length - block * (room - 1))
         for panel in range(panels):
             sets = pointer(rows.panels[block, panel].ctypes.data, np.uint32)
+            spelled = min(PANEL_WORDS, (used - panel * PANEL + WORD_BITS - 1) // WORD_BITS)
             for first in range(0, length, RUN):
                 count = min(RUN, length - first)
-                for i in range(len(run)):
-                    run[i] = 0
-                for word in range(min(width, (used - panel * PANEL + WORD_BITS - 1) // WORD_BITS)):
-                    _spell_rows(rows, block * (room - 1) + first, panel * PANEL + WORD_BITS * word, words[:count])
-                    for i in range(count):
-                        run[np.uint64(i * width + word)] = words[i]
-                for i in range(count * width):
-                    sets[first * width + i] = run[i]
-                target = totals[panel * PANEL :].ctypes.data
-                count_bits(run.ctypes.data, WHOLE_RUN.ctypes.data, MOST_GROUPS, target, True)
-            for word in range(width):
-                sets[(room - 1) * width + word] = 0
+                groups = (count + GROUP - 1) // GROUP
+                for i in range(len(words) if first == 0 or count < RUN else spelled * RUN):
+                    words[i] = 0
+                for word in range(spelled):
+                    own = words[word * RUN : word * RUN + count]
+                    _spell_rows(rows, block * (room - 1) + first, panel * PANEL + WORD_BITS * word, own)
+                for i in range(groups * GROUP):
+                    for word in range(PANEL_WORDS):
+                        sets[(first + i) * PANEL_WORDS + word] = words[np.uint64(word * RUN + i)]
+                run, target = rows.panels[block, panel, first].ctypes.data, totals[panel * PANEL :].ctypes.data
+                count_bits(run, WHOLE_RUN.ctypes.data, groups, target, True)
+            for word in range(PANEL_WORDS):
+                sets[(room - 1) * PANEL_WORDS + word] = 0
 
 
 @leaf
 def _spell_rows(rows: "Rows", first: int, lowest: int, words: np.ndarray) -> None:
-    """The WORD_BITS from `lowest` up, of each row from `first` on."""
-    for i in range(len(words)):
-        words[i] = 0
+    """Add to `words` the WORD_BITS from `lowest` up, of each row from `first` on."""
     for variable in range(len(rows.starts)):
         shift, bits = rows.first_bit[variable] - lowest, rows.sizes[variable] - 1
         if rows.first_bit[variable] >= 0 and -bits < shift < WORD_BITS:

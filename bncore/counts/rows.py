@@ -11,7 +11,7 @@ from bncore._runtime.structs import Struct, address
 from bncore._runtime.threads import in_lanes
 from bncore.counts.histograms import BIT_BLOCK, Scratch, histogram
 from bncore.counts.merging import distinct_rows
-from bncore.counts.packing import PANEL, RUN, WORD_BITS, fill_bit_sets, fill_panels
+from bncore.counts.packing import PANEL, PANEL_WORDS, RUN, fill_bit_sets, fill_panels
 from bncore.data import ONE_BYTE_STATES, WEIGHT_STEPS, Data, code_type
 
 NOTHING = -1
@@ -69,7 +69,7 @@ class Rows(Struct):
         bits = [size - 1 if size < ONE_BYTE_STATES else 0 for size in states]
         suits_panels = not len(weights) and MIN_PANEL_COLUMNS <= len(bits) >= sum(bits) / MAX_PANEL_BITS
         panels = math.ceil(sum(bits) / PANEL) if suits_panels else 0
-        panel_shape = blocks, panels, 8 * shape[2] + 1, PANEL // WORD_BITS
+        panel_shape = blocks, panels, 8 * shape[2] + 1, PANEL_WORDS
         super().__init__(
             starts=np.array([address(column) for column in codes]),
             sizes=np.array([*states, 1]),
@@ -98,7 +98,7 @@ class Rows(Struct):
         # Threads that come at once write the same values, and so need no lock.
         if self.panels.size and not self.current("has_panels"):
             totals = np.zeros(len(self.bit_totals), np.int32)
-            fill_panels(self, self._used_bits, totals, aligned_bytes(RUN * (PANEL + WORD_BITS) // 8).view(np.uint32))
+            fill_panels(self, self._used_bits, totals, aligned_bytes(RUN * PANEL // 8).view(np.uint32))
             self.bit_totals[:] = totals
             self.assign("has_panels", 1)
 
