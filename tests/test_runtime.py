@@ -239,14 +239,14 @@ def test_bit_operations_agree_with_numpy():
 
 @leaf
 def list_word(word, listed):
-    start = np.int64(listed.ctypes.data)
-    return (list_bits(word, 640, start, np.int64(PLACES_IN_BYTE.ctypes.data)) - start) // 2
+    list_bits(word, 640, listed.ctypes.data, PLACES_IN_BYTE.ctypes.data)
 
 
 @pytest.mark.parametrize("word", [0, -1, 1, -(2**63), 0x0F00_A5FF_0001_8000])
 def test_a_words_bits_are_listed_in_order(word):
-    listed = np.zeros(72, np.uint16)
-    assert listed[: list_word(word, listed)].tolist() == [640 + i for i in range(64) if word >> i & 1]
+    listed, expected = np.zeros(72, np.uint32), [640 + 32 * i for i in range(64) if word >> i & 1]
+    list_word(word, listed)
+    assert listed[: len(expected)].tolist() == expected
 
 
 @pytest.mark.parametrize("size", [1, TILE, 2 * TILE + 3])
@@ -267,10 +267,10 @@ def add_up_bits(sets, listed, counts):
 @pytest.mark.parametrize("share", [0.1, 0.5, 1])
 def test_sets_are_added_up_bit_by_bit(groups, share):
     rng = np.random.default_rng(0)
-    bits, listed = rng.random((300, 256)) < share, rng.integers(300, size=groups * GROUP, dtype=np.uint16)
+    bits, listed = rng.random((300, 256)) < share, rng.integers(300, size=groups * GROUP, dtype=np.uint32)
     sets, counts = aligned_bytes(300 * 32).reshape(300, 32), np.full(256, 7, np.int32)
     sets[:] = np.packbits(bits, axis=1, bitorder="little")
-    add_up_bits(sets, listed, counts)
+    add_up_bits(sets, 32 * listed, counts)
     assert (counts == 7 + bits[listed].sum(axis=0)).all()
 
 

@@ -26,8 +26,10 @@ COMPARED = 8  # numbers at once, by `first_above`
 FEW_COMPARED = 4
 GROUP = 16  # sets that are added at a time
 MOST_GROUPS = 15  # whose sums still fit a byte
-PLACES_IN_BYTE = np.array([sorted(range(8), key=lambda bit: ~byte >> bit & 1) for byte in range(256)], np.uint16)
-"""For each byte, the places of its set bits, and then the others."""
+PLACES_IN_BYTE = SHORT_SET_BYTES * np.array(
+    [sorted(range(8), key=lambda bit: ~byte >> bit & 1) for byte in range(256)], np.uint8
+)
+"""For each byte, the places of its set bits and then the others, as offsets among short sets."""
 
 
 def aligned_bytes(size: int) -> np.ndarray:
@@ -212,20 +214,20 @@ def four_overlaps(context: Any, four: Any, other: Any, size: Any) -> Any:
 
 @intrinsic
 def list_bits(context: Any, word: Any, first: Any, target: Any, places: Any) -> Any:
-    """Write `first` plus the place of each set bit to `target`, as uint16, and give the address after them.
+    """List the short sets that the word's bits stand for, from offset `first` on.
 
-    `places` is the address of PLACES_IN_BYTE. Up to eight more numbers are overwritten.
+    Their offsets go to `target`, as uint32, and up to eight more are overwritten. `places` is PLACES_IN_BYTE's address.
     """
 
     def emit(builder: Any, word: Any, first: Any, target: Any, places: Any) -> Any:
-        kind = ir.VectorType(SHORT, 8)
-        firsts, places = _repeated(builder, first, kind), builder.inttoptr(places, kind.as_pointer())
+        kind, narrow = ir.VectorType(ir.IntType(32), 8), ir.VectorType(ir.IntType(8), 8)
+        firsts, places = _repeated(builder, first, kind), builder.inttoptr(places, narrow.as_pointer())
         for shift in range(0, 64, 8):
             byte = builder.and_(builder.lshr(word, WORD(shift)), WORD(255))
-            numbers = builder.add(builder.load(builder.gep(places, [byte]), align=2), firsts)
-            builder.store(numbers, builder.inttoptr(target, kind.as_pointer()), align=2)
-            target = builder.add(target, builder.shl(builder.ctpop(byte), WORD(1)))
-            firsts = builder.add(firsts, kind([8] * 8))
+            offsets = builder.add(builder.zext(builder.load(builder.gep(places, [byte]), align=1), kind), firsts)
+            builder.store(offsets, builder.inttoptr(target, kind.as_pointer()), align=4)
+            target = builder.add(target, builder.shl(builder.ctpop(byte), WORD(2)))
+            firsts = builder.add(firsts, kind([8 * SHORT_SET_BYTES] * 8))
         return target
 
     return _on_words(4, emit)
@@ -235,16 +237,16 @@ def list_bits(context: Any, word: Any, first: Any, target: Any, places: Any) -> 
 def count_bits(context: Any, sets: Any, listed: Any, groups: Any, counts: Any, is_adding: Any) -> Any:
     """Write or add to each of 256 int32 `counts` how many of the `listed` sets of 256 bits have that bit.
 
-    `listed` holds uint16 numbers of sets, in `groups` of GROUP, of which there are at most MOST_GROUPS.
+    `listed` holds their offsets in bytes from `sets`, as uint32, in at most MOST_GROUPS `groups` of GROUP.
     """
 
     def emit(builder: Any, sets: Any, listed: Any, groups: Any, counts: Any, is_adding: Any) -> Any:
-        sets, listed = builder.inttoptr(sets, SHORT_SET.as_pointer()), builder.inttoptr(listed, SHORT.as_pointer())
+        sets, listed = builder.inttoptr(sets, cgutils.voidptr_t), builder.inttoptr(listed, ir.IntType(32).as_pointer())
         digits = [cgutils.alloca_once_value(builder, SHORT_SET(None)) for _ in range(8)]  # the ones, twos and so on
         with cgutils.for_range(builder, groups) as loop:
             numbers = builder.gep(listed, [builder.mul(loop.index, WORD(GROUP))])
             members = (builder.zext(builder.load(builder.gep(numbers, [WORD(i)])), WORD) for i in range(GROUP))
-            carries = [builder.load(builder.gep(sets, [member])) for member in members]
+            carries = [builder.load(builder.bitcast(builder.gep(sets, [at]), SHORT_SET.as_pointer())) for at in members]
             for digit in digits:
                 carries = _add_to_digit(builder, digit, carries)
         wide = ir.VectorType(ir.IntType(32), SHORT_SET_BYTES)

@@ -8,7 +8,17 @@ import numpy as np
 
 from bncore._runtime.arrays import argmax
 from bncore._runtime.compiler import leaf
-from bncore._runtime.simd import GROUP, MOST_GROUPS, PLACES_IN_BYTE, count_bits, list_bits, pointer
+from bncore._runtime.simd import (
+    GROUP,
+    MOST_GROUPS,
+    PLACES_IN_BYTE,
+    SHORT_SET_BYTES,
+    count_bits,
+    list_bits,
+    lowest_bit,
+    pointer,
+    popcount,
+)
 from bncore._runtime.structs import Struct
 from bncore.counts.by_state import PLACE, START, CellSets, split_rows
 from bncore.counts.histograms import COPIES, fill_keys
@@ -18,6 +28,8 @@ from bncore.counts.rows import Rows
 MOST_COUNTS = 1 << 18  # cells times states
 MOST_CELLS = MOST_COUNTS // PANEL
 NO_CELL = -1
+SPARSE_ROWS = 32  # a cell with under one row in so many seldom has more than FEW_BITS in a word
+FEW_BITS = 4
 # These four are about nanoseconds.
 SORTING_COST = 1.3  # for each row, to list it by its cell
 SET_COST = 0.048  # for each row and cell, to list them from bit sets instead
@@ -30,7 +42,7 @@ class CellLists(Struct):
     """One thread's space to list a block's rows by cell."""
 
     keys: np.ndarray
-    listed: np.ndarray  # cell after cell, each filled up to whole groups with the empty row
+    listed: np.ndarray  # offsets in a panel, cell after cell, each filled up to whole groups with the empty row
     starts: np.ndarray
     ends: np.ndarray  # [copy, cell]
 
@@ -38,7 +50,7 @@ class CellLists(Struct):
         length = rows.panels.shape[2]
         super().__init__(
             keys=np.empty(length, np.uint16),
-            listed=np.empty(length + GROUP * (MOST_CELLS + 1), np.uint16),
+            listed=np.empty(length + GROUP * (MOST_CELLS + 1), np.uint32),
             starts=np.empty(MOST_CELLS + 1, np.uint32),
             ends=np.empty(COPIES * MOST_CELLS, np.uint32),
         )
@@ -103,7 +115,9 @@ def count_by_row(
             fullest = argmax(totals)
             left_out = fullest if totals[fullest] * len(rows.panels) > SUBTRACTING_ROWS * len(totals) else NO_CELL
         if is_from_sets:
-            _list_from_sets(lists, rows, space.cells[len(variables) & 1], live, len(totals), left_out)
+            occupied = space.cells[len(variables) & 1]
+            occupied[PLACE, live] = NO_CELL
+            _list_from_sets(lists, rows, occupied, totals, (block + 1) * rows.panels.shape[2] // SPARSE_ROWS, left_out)
         for panel in range(panels):
             sets = np.int64(rows.panels.ctypes.data) + block * rows.panels.strides[0] + panel * rows.panels.strides[1]
             target = np.int64(counts.ctypes.data) + counts.itemsize * panel * PANEL
@@ -112,7 +126,7 @@ def count_by_row(
                 end, is_adding = int(np.int64(starts[cell + 1])), block > 0 or first > starts[cell]
                 groups = 0 if cell == left_out else min((end - first) // GROUP, MOST_GROUPS)
                 if groups or not is_adding:
-                    count_bits(sets, listed + 2 * first, groups, target + counts.itemsize * cell * step, is_adding)
+                    count_bits(sets, listed + 4 * first, groups, target + counts.itemsize * cell * step, is_adding)
                 first = first + GROUP * groups if groups else end
                 cell += first == end
     if left_out != NO_CELL:
@@ -134,31 +148,44 @@ def _subtract_others(rows: Rows, left_out: int, panels: int, totals: np.ndarray,
 
 
 @leaf
-def _list_from_sets(lists: CellLists, rows: Rows, occupied: np.ndarray, live: int, cells: int, left_out: int) -> None:
-    """List the members of the `live` bit sets that `split_rows` made."""
-    listed, starts, empty_row = lists.listed, lists.starts, rows.panels.shape[2] - 1
-    origin, places = np.int64(listed.ctypes.data), np.int64(PLACES_IN_BYTE.ctypes.data)
+def _list_from_sets(
+    lists: CellLists, rows: Rows, occupied: np.ndarray, totals: np.ndarray, sparse_below: int, left_out: int
+) -> None:
+    """List the members of the bit sets that `split_rows` made, whose PLACEs end with NO_CELL."""
+    starts, empty_row = lists.starts, rows.panels.shape[2] - 1
     start = done = 0
-    for cell in range(cells):
+    for cell in range(len(totals)):
         starts[cell] = start
-        if done == live or occupied[PLACE, done] != cell:
-            continue
-        words = pointer(occupied[START, done], np.int64)
-        done += 1
-        if cell != left_out:
-            target = origin + 2 * start
-            for word in range(rows.bits.shape[2] // 8):
-                if words[word]:
-                    target = list_bits(words[word], 64 * word, target, places)
-            start = _fill_last_group(listed, start, (target - origin) // 2, empty_row)
-    starts[cells] = start
+        if occupied[PLACE, done] == cell:
+            if cell != left_out:
+                end = _list_set(lists.listed, start, occupied[START, done], empty_row, totals[cell] < sparse_below)
+                start = _fill_last_group(lists.listed, start, end, empty_row)
+            done += 1
+    starts[len(totals)] = start
+
+
+@leaf
+def _list_set(listed: np.ndarray, start: int, members: int, length: int, is_sparse: bool) -> int:
+    """List the set of so many bits at the address `members`, from `start` on, and give the list's end."""
+    words, end = pointer(members, np.int64), np.uint64(start)
+    for place in range(length // 64):
+        word, first = words[place], 64 * SHORT_SET_BYTES * place
+        count = popcount(word)
+        if is_sparse and count <= FEW_BITS:
+            for i in range(FEW_BITS):  # to stop after the last would be a branch that no processor can foresee
+                listed[end + np.uint64(i)] = first + SHORT_SET_BYTES * lowest_bit(word)
+                word &= word - 1
+        else:
+            list_bits(word, first, np.int64(listed.ctypes.data) + 4 * np.int64(end), PLACES_IN_BYTE.ctypes.data)
+        end += np.uint64(count)
+    return int(np.int64(end))
 
 
 @leaf
 def _fill_last_group(listed: np.ndarray, start: int, end: int, empty_row: int) -> int:
     """Fill a cell's list up to whole groups, and give its new end."""
     for i in range(GROUP):
-        listed[np.uint64(end + i)] = empty_row
+        listed[np.uint64(end + i)] = SHORT_SET_BYTES * empty_row
     return start + (end - start + GROUP - 1) // GROUP * GROUP
 
 
@@ -185,5 +212,5 @@ def _sort_by_cell(lists: CellLists, rows: Rows, variables: np.ndarray, first: in
     for row in range(len(keys)):
         key = keys[row]
         place = ends[key]
-        listed[place] = row
+        listed[place] = SHORT_SET_BYTES * row
         ends[key] = place + 1

@@ -15,7 +15,7 @@ PANEL = 8 * SHORT_SET_BYTES  # bits of a row that lie together
 WORD_BITS = 32  # that are worked out together. Twice as many rows then fit a vector as with 64
 PANEL_WORDS = PANEL // WORD_BITS
 RUN = GROUP * MOST_GROUPS  # rows that are spelled and counted at a time
-WHOLE_RUN = np.arange(RUN, dtype=np.uint16)
+WHOLE_RUN = SHORT_SET_BYTES * np.arange(RUN, dtype=np.uint32)
 TOP_BITS = np.array([0x8080808080808080, 0x8000800080008000, 0x8000000080000000], np.uint64).view(np.int64)
 """Of each code in a word, where codes have one, two or four bytes."""
 
