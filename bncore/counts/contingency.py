@@ -14,7 +14,7 @@ import math
 import numpy as np
 
 from bncore._runtime.compiler import inlined, kernel, leaf
-from bncore._runtime.simd import aligned_bytes
+from bncore._runtime.simd import aligned_bytes, pointer
 from bncore._runtime.structs import Struct
 from bncore.counts.by_row import MOST_CELLS, MOST_COUNTS, CellLists, cost_by_row, count_by_row, counts_per_cell
 from bncore.counts.by_sorting import count_by_sorting, sort_rows
@@ -255,25 +255,32 @@ def _sums_by_state(counter: Counter, start: int, states: int, table: np.ndarray)
 
 @inlined
 def _sum_by_cell(counter: Counter, start: int, states: int, table: np.ndarray) -> int:
-    """The joint sum alone, for two cells at a time. What they leave for Y's last state then stays in registers."""
-    places, totals, occupied = counter.runs[PLACE], counter.runs[TOTAL], np.uint64(counter.occupied)
-    step = counter.state_step
-    joint = 0
-    for i in range(np.uint64(0), occupied, np.uint64(2)):
-        k = i + np.uint64(i + np.uint64(1) < occupied)
-        one, other = counter.batch[np.uint32(places[i]) :], counter.batch[np.uint32(places[k]) :]
-        one_left, other_left = totals[i], totals[k]
-        other_sum = 0
-        at = start
-        while at < start + (states - 1) * step:
-            one_left -= one[np.uint64(at)]
-            other_left -= other[np.uint64(at)]
-            joint += table[np.uint32(one[np.uint64(at)])]
-            other_sum += table[np.uint32(other[np.uint64(at)])]
+    """The joint sum alone, for four cells at a time. What they leave for Y's last state then stays in registers."""
+    places, totals, occupied = counter.runs[PLACE], counter.runs[TOTAL], counter.occupied
+    origin, step = np.int64(counter.batch.ctypes.data) + 4 * start, 4 * counter.state_step
+    end = origin + (states - 1) * step
+    joint = i = 0
+    while i + 4 <= occupied:
+        own, lefts = places[i:], totals[i:]
+        a, b, c, d = np.uint32(own[0]), np.uint32(own[1]), np.uint32(own[2]), np.uint32(own[3])
+        a_left, b_left, c_left, d_left = lefts[0], lefts[1], lefts[2], lefts[3]
+        at = origin
+        while at < end:
+            n = pointer(at, np.uint32)
+            joint += table[n[a]] + table[n[b]] + table[n[c]] + table[n[d]]
+            a_left, b_left, c_left, d_left = a_left - n[a], b_left - n[b], c_left - n[c], d_left - n[d]
             at += step
-        joint += table[np.uint32(one_left)]
-        if k > i:
-            joint += other_sum + table[np.uint32(other_left)]
+        joint += table[np.uint32(a_left)] + table[np.uint32(b_left)]
+        joint += table[np.uint32(c_left)] + table[np.uint32(d_left)]
+        i += 4
+    while i < occupied:
+        at, place, left = origin, np.uint32(places[i]), totals[i]
+        while at < end:
+            joint += table[pointer(at, np.uint32)[place]]
+            left -= pointer(at, np.uint32)[place]
+            at += step
+        joint += table[np.uint32(left)]
+        i += 1
     return joint
 
 
