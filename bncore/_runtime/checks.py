@@ -22,7 +22,7 @@ def check_known(names: Iterable[str], known: Iterable[str], where: str) -> None:
 
 def check_count(name: str, value: Any, least: int = 1) -> int:
     """`value` if it is a whole number from `least` up."""
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
+    if isinstance(value, bool) or not isinstance(value, (int, np.integer)) or value < least:
         raise ValueError(f"{name} must be a whole number from {least} up, not {value!r}")
     return int(value)
 
@@ -50,4 +50,4 @@ def check_choice(name: str, value: Any, choices: Iterable[str]) -> str:
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float | np.integer | np.floating) and not isinstance(value, bool)
+    return isinstance(value, (int, float, np.integer, np.floating)) and not isinstance(value, bool)

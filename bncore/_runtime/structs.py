@@ -6,7 +6,9 @@ In a search that makes millions of small calls, that costs more than the countin
 
 import ctypes
 import zlib
+from array import array as packed_words
 from functools import cache
+from itertools import batched
 from struct import pack, unpack
 from typing import Any
 
@@ -19,6 +21,7 @@ from numba.extending import NativeValue, models, register_model, unbox
 
 WORD = ir.IntType(64)
 LINE_WORDS = 8
+_PADDING = [0] * LINE_WORDS  # on either side of a Struct's words, as in `own_words`
 _AFTER_HEAD = ctypes.cast(object.__basicsize__, ctypes.POINTER(ctypes.c_uint64))
 """At an object's address, counted in words, this has the first word after its head."""
 _TYPES: dict[str, Any] = {"float64": types.float64, "int64": types.int64}  # names are quicker to hash than types
@@ -44,38 +47,37 @@ class Struct:
     _numba_type_: StructType
 
     def __init__(self, **fields: Any) -> None:
-        words: list[int] = []
-        kinds: list[Any] = []
+        words: list[int] = [*_PADDING]
+        kinds: list[Any] = []  # three items a field, since a flat tuple is quicker to look up than a nested one
         for value in fields.values():
             if isinstance(value, np.ndarray):
-                if not value.flags.c_contiguous:
-                    raise TypeError("a Struct's arrays must be C-contiguous")
-                words += (address(value), *value.shape)
-                kinds.append((value.dtype, value.ndim))
+                words.append(address(value))
+                words += value.shape
+                kinds += value.dtype, value.ndim, value.flags.c_contiguous
             elif isinstance(value, Struct):
                 words.append(value._address)
-                kinds.append(value._numba_type_.name)
+                kinds += value._numba_type_.name, None, True
             elif isinstance(value, float):
-                words.append(unpack("q", pack("d", value))[0])
-                kinds.append("float64")
+                words += unpack("q", pack("d", value))
+                kinds += "float64", None, True
             else:
                 words.append(int(value))
-                kinds.append("int64")
+                kinds += "int64", None, True
+        self._numba_type_ = _struct_type(type(self).__name__, tuple(fields), tuple(kinds))
         vars(self).update(fields)
         self._owners = fields  # keeps the memory alive, whatever is later assigned to the attributes
-        self._words = own_words(len(words))
-        self._words[:] = words
-        self._address = address(self._words)
-        self._numba_type_ = _struct_type(type(self).__name__, tuple(fields), tuple(kinds))
+        self._words = packed_words("q", words + _PADDING)
+        self._address = self._words.buffer_info()[0] + 8 * LINE_WORDS
 
     def current(self, name: str) -> Any:
         """A number field as the kernels left it."""
         offset, kind = self._numba_type_.fields[name]
-        return self._words.view(kind.name)[offset].item()
+        word = self._words[LINE_WORDS + offset]
+        return unpack("d", pack("q", word))[0] if kind is types.float64 else word
 
     def assign(self, name: str, number: int) -> None:
         """Change a whole-number field for the kernels."""
-        self._words[self._numba_type_.fields[name][0]] = number
+        self._words[LINE_WORDS + self._numba_type_.fields[name][0]] = number
 
     def __reduce__(self) -> Any:
         raise TypeError("a Struct holds addresses, so it cannot be copied or leave its process")
@@ -94,10 +96,11 @@ class StructType(types.Type):
 @cache
 def _struct_type(name: str, names: tuple[str, ...], kinds: tuple[Any, ...]) -> StructType:
     fields, offset = {}, 0
-    for field, kind in zip(names, kinds, strict=True):
-        is_array = isinstance(kind, tuple)
-        fields[field] = offset, types.Array(from_dtype(kind[0]), kind[1], "C") if is_array else _TYPES[kind]
-        offset += 1 + kind[1] if is_array else 1
+    for field, (kind, axes, is_contiguous) in zip(names, batched(kinds, 3, strict=True), strict=True):
+        if not is_contiguous:
+            raise TypeError("a Struct's arrays must be C-contiguous")
+        fields[field] = offset, _TYPES[kind] if axes is None else types.Array(from_dtype(kind), axes, "C")
+        offset += 1 + (axes or 0)
     struct = StructType(name, fields)
     return _TYPES.setdefault(struct.name, struct)
 

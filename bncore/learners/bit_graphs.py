@@ -21,7 +21,7 @@ def pack(matrix: np.ndarray) -> np.ndarray:
     """A boolean matrix [parent, child] as a graph."""
     words = np.zeros((-(-len(matrix) // 64), len(matrix)), np.int64)
     _gather_bits(matrix, words)
-    return words.T.copy()
+    return np.ascontiguousarray(words.T)
 
 
 @leaf

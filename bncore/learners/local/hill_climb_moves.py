@@ -41,7 +41,6 @@ class Climb(Struct):
         self, rules: Rules, start: np.ndarray, order: np.ndarray, tabu: int, patience: int, lanes: int
     ) -> None:
         n = len(start)
-        ceiling, arc_ceiling = np.full((2, n), np.inf)
         super().__init__(
             rules=rules,
             graph=start.copy(),
@@ -52,8 +51,8 @@ class Climb(Struct):
             below=np.zeros(start.shape, np.int64),
             scores=np.empty(n),
             gains=np.empty((n, n)),
-            ceiling=ceiling,
-            arc_ceiling=arc_ceiling,
+            ceiling=np.empty(n),
+            arc_ceiling=np.empty(n),
             stale=np.ones(n, np.uint8),
             order=order,
             keys=KEYS,
