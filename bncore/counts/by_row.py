@@ -13,6 +13,7 @@ from bncore._runtime.simd import (
     MOST_GROUPS,
     PLACES_IN_BYTE,
     SHORT_SET_BYTES,
+    aligned_bytes,
     count_bits,
     list_bits,
     lowest_bit,
@@ -49,7 +50,7 @@ class CellLists(Struct):
     def __init__(self, rows: Rows) -> None:
         length = rows.panels.shape[2]
         super().__init__(
-            keys=np.empty(length, np.uint16),
+            keys=aligned_bytes(2 * length).view(np.uint16),
             listed=np.empty(length + GROUP * (MOST_CELLS + 1), np.uint32),
             starts=np.empty(MOST_CELLS + 1, np.uint32),
             ends=np.empty(COPIES * MOST_CELLS, np.uint32),

@@ -56,6 +56,7 @@ class Counter(Struct):
     y_stratum: np.ndarray
     x_state: np.ndarray  # of each place in by_x
     is_sparse: int
+    has_margins: int  # whether `by_x` and `by_z` are already those of this batch's dense tables
     x_spare: np.ndarray  # scratch, with room for each stratum
     y_spare: np.ndarray
 
@@ -107,6 +108,7 @@ class Counter(Struct):
             marks=np.empty((2, rows.most_states), np.int32),
             **{name: np.empty(room, np.int32) for name in (*names, "x_spare", "y_spare")},
             **dict.fromkeys(("depth", "y_count", "cells", "y_cells", "x_cells", "strata", "is_sparse", "is_sorted"), 0),
+            has_margins=0,
             state_step=0,
             cell_step=0,
             shared=SharedHistograms(rows),
@@ -136,6 +138,7 @@ def begin(counter: Counter, z: np.ndarray, x: int, ys: np.ndarray) -> None:
         base[i] = z[i] if i < len(z) else x
         packed &= rows.first_set[base[i]] >= 0
     counter.depth, counter.y_count, counter.is_sorted, counter.occupied = depth, len(ys), 0, -1
+    counter.has_margins = 0
     cells = configurations(rows, base)
     end = overlaps = 0.0
     panels = 0
@@ -176,6 +179,7 @@ def tabulate(counter: Counter, j: int) -> None:
     product = configurations(rows, counter.variables[: depth + 1])
     if product > len(joint):
         count_by_sorting(counter, y)
+        counter.has_margins = 0
         return
     cells, x_size, y_size = int(product), rows.sizes[counter.variables[depth - 1]], rows.sizes[y]
     start = counter.batch_start[j]
@@ -306,6 +310,9 @@ def add_margins(c: Counter) -> np.uint64:
         return np.uint64(0)
     x_size, y_size = c.rows.sizes[c.variables[c.depth - 1]], c.rows.sizes[c.variables[c.depth]]
     c.x_cells, c.strata = c.cells // y_size, c.y_cells // y_size
+    if c.has_margins:
+        return np.uint64(x_size)
+    c.has_margins = 1
     _sum_layers(c.by_y, y_size, c.by_z[: c.strata])
     if x_size >= LONG_RUN and c.cells >= c.rows.length:
         _sum_occupied_runs(c, np.uint64(x_size))

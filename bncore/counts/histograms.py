@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bncore._runtime.compiler import leaf
-from bncore._runtime.simd import pointer
+from bncore._runtime.simd import aligned_bytes, pointer
 from bncore._runtime.structs import Struct
 from bncore.data import ONE_BYTE_STATES, TWO_BYTE_STATES
 
@@ -28,8 +28,8 @@ class Scratch(Struct):
 
     def __init__(self) -> None:
         super().__init__(
-            short_keys=np.empty(KEY_BLOCK, np.uint16),
-            long_keys=np.empty(KEY_BLOCK, np.uint32),
+            short_keys=aligned_bytes(2 * KEY_BLOCK).view(np.uint16),
+            long_keys=aligned_bytes(4 * KEY_BLOCK).view(np.uint32),
             copies=np.empty(COPIES * SMALL_TABLE, np.int32),
         )
 

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from bncore._runtime.compiler import leaf
-from bncore._runtime.simd import lowest_bit, matches, take_ticket
+from bncore._runtime.simd import aligned_bytes, lowest_bit, matches, take_ticket
 from bncore._runtime.threads import lane_count, thread_map
 from bncore.counts.contingency import LONG_RUN, Counter, sum_runs
 from bncore.counts.histograms import KEY_BLOCK, fill_keys, take_last_digit
@@ -35,7 +35,7 @@ def count_in_bytes(c: Counter, variables: np.ndarray) -> None:
     lanes, room = min(lane_count(True), MOST_LANES), -(-cells // STRETCH) * STRETCH
     tallies = c.y_spare.view(np.uint8)[: lanes * room].reshape(lanes, room)
     taken, laps = np.zeros(2, np.int64), c.keys
-    keys = np.empty((lanes, KEY_BLOCK), np.uint32)
+    keys = aligned_bytes(4 * lanes * KEY_BLOCK).view(np.uint32).reshape(lanes, -1)
     thread_map(lambda lane: _tally(c.rows, variables, keys[lane], tallies[lane], laps, taken), range(lanes), brief=True)
     _list_cells(c, tallies, laps[: taken[1]])
     _add_margins(c, variables, cells)
