@@ -259,19 +259,20 @@ def test_a_matrix_is_transposed_and_mirrored_tile_by_tile(size):
 
 
 @leaf
-def add_up_bits(sets, listed, counts):
-    count_bits(sets.ctypes.data, listed.ctypes.data, len(listed) // GROUP, counts.ctypes.data, True)
+def add_up_bits(sets, listed, counts, width):
+    count_bits(sets.ctypes.data, listed.ctypes.data, len(listed) // GROUP, counts.ctypes.data, width, True)
 
 
 @pytest.mark.parametrize("groups", [0, 1, MOST_GROUPS])
 @pytest.mark.parametrize("share", [0.1, 0.5, 1])
-def test_sets_are_added_up_bit_by_bit(groups, share):
+@pytest.mark.parametrize(("width", "written"), [(1, 32), (32, 32), (33, 64), (225, 256), (700, 256)])
+def test_sets_are_added_up_bit_by_bit(groups, share, width, written):
     rng = np.random.default_rng(0)
     bits, listed = rng.random((300, 256)) < share, rng.integers(300, size=groups * GROUP, dtype=np.uint32)
     sets, counts = aligned_bytes(300 * 32).reshape(300, 32), np.full(256, 7, np.int32)
     sets[:] = np.packbits(bits, axis=1, bitorder="little")
-    add_up_bits(sets, 32 * listed, counts)
-    assert (counts == 7 + bits[listed].sum(axis=0)).all()
+    add_up_bits(sets, 32 * listed, counts, width)
+    assert (counts == 7 + bits[listed].sum(axis=0) * (np.arange(256) < written)).all()
 
 
 def test_splitmix_gives_the_published_sequence():

@@ -4,6 +4,7 @@ Bit sets are given by address, and are a whole number of vectors long.
 """
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from itertools import zip_longest
 from typing import Any
 
@@ -24,6 +25,7 @@ SHORT_SET = ir.VectorType(SHORT, 16)
 SHORT_SET_BYTES = 32
 COMPARED = 8  # numbers at once, by `first_above`
 FEW_COMPARED = 4
+PART = SHORT_SET_BYTES  # counts that `count_bits` writes at a time
 GROUP = 16  # sets that are added at a time
 MOST_GROUPS = 15  # whose sums still fit a byte
 PLACES_IN_BYTE = SHORT_SET_BYTES * np.array(
@@ -234,13 +236,14 @@ def list_bits(context: Any, word: Any, first: Any, target: Any, places: Any) -> 
 
 
 @intrinsic
-def count_bits(context: Any, sets: Any, listed: Any, groups: Any, counts: Any, is_adding: Any) -> Any:
-    """Write or add to each of 256 int32 `counts` how many of the `listed` sets of 256 bits have that bit.
+def count_bits(context: Any, sets: Any, listed: Any, groups: Any, counts: Any, width: Any, is_adding: Any) -> Any:
+    """Write or add to each int32 of `counts` how many of the `listed` sets of 256 bits have that bit.
 
     `listed` holds their offsets in bytes from `sets`, as uint32, in at most MOST_GROUPS `groups` of GROUP.
+    Only the first `width` counts are wanted, and the rest of their last PART.
     """
 
-    def emit(builder: Any, sets: Any, listed: Any, groups: Any, counts: Any, is_adding: Any) -> Any:
+    def emit(builder: Any, sets: Any, listed: Any, groups: Any, counts: Any, width: Any, is_adding: Any) -> Any:
         sets, listed = builder.inttoptr(sets, cgutils.voidptr_t), builder.inttoptr(listed, ir.IntType(32).as_pointer())
         digits = [cgutils.alloca_once_value(builder, SHORT_SET(None)) for _ in range(8)]  # the ones, twos and so on
         with cgutils.for_range(builder, groups) as loop:
@@ -249,19 +252,19 @@ def count_bits(context: Any, sets: Any, listed: Any, groups: Any, counts: Any, i
             carries = [builder.load(builder.bitcast(builder.gep(sets, [at]), SHORT_SET.as_pointer())) for at in members]
             for digit in digits:
                 carries = _add_to_digit(builder, digit, carries)
-        wide = ir.VectorType(ir.IntType(32), SHORT_SET_BYTES)
+        wide = ir.VectorType(ir.IntType(32), PART)
         parts = _interleaved(builder, _as_bytes(builder, [builder.load(digit) for digit in digits]))
         targets = [builder.gep(builder.inttoptr(counts, wide.as_pointer()), [WORD(i)]) for i in range(len(parts))]
-        with builder.if_else(builder.icmp_signed("!=", is_adding, WORD(0))) as (adding, writing):
-            with adding:
-                for part, target in zip(parts, targets, strict=True):
-                    builder.store(builder.add(builder.load(target, align=4), builder.zext(part, wide)), target, align=4)
-            with writing:
-                for part, target in zip(parts, targets, strict=True):
-                    builder.store(builder.zext(part, wide), target, align=4)
+        with builder.if_else(builder.icmp_signed("!=", is_adding, WORD(0))) as branches:
+            for branch, adds in zip(branches, (True, False), strict=True):
+                with branch, ExitStack() as nested:
+                    for i, (part, target) in enumerate(zip(parts, targets, strict=True)):
+                        nested.enter_context(builder.if_then(builder.icmp_signed(">", width, WORD(i * PART))))
+                        found = builder.zext(part, wide)
+                        builder.store(builder.add(builder.load(target, align=4), found) if adds else found, target, 4)
         return groups
 
-    return _on_words(5, emit)
+    return _on_words(6, emit)
 
 
 def _add_to_digit(builder: Any, digit: Any, addends: list[Any]) -> list[Any]:

@@ -11,6 +11,7 @@ from bncore._runtime.compiler import leaf
 from bncore._runtime.simd import (
     GROUP,
     MOST_GROUPS,
+    PART,
     PLACES_IN_BYTE,
     SHORT_SET_BYTES,
     aligned_bytes,
@@ -65,9 +66,14 @@ def cost_among_many(rows: Rows) -> float:
 
 
 @leaf
-def counts_per_cell(panels: int) -> int:
-    """How far apart the cells' counts lie. A little more than the panels, or they would share their cache lines."""
-    return panels * PANEL + 16
+def _in_whole_parts(bits: int) -> int:
+    return (bits + PART - 1) // PART * PART
+
+
+@leaf
+def counts_per_cell(bits: int) -> int:
+    """How far apart the cells' counts lie. A little more than their parts, or they would share their cache lines."""
+    return _in_whole_parts(bits) + 16
 
 
 @leaf
@@ -79,9 +85,10 @@ def _is_listed_from_sets(rows: Rows, variables: np.ndarray, cells: float) -> boo
 
 
 @leaf
-def cost_by_row(rows: Rows, variables: np.ndarray, cells: float, panels: int) -> float:
+def cost_by_row(rows: Rows, variables: np.ndarray, cells: float, bits: int) -> float:
     """About how many nanoseconds `count_by_row` takes; infinite where it cannot serve."""
-    if not rows.has_panels or not panels or cells * counts_per_cell(panels) > MOST_COUNTS:
+    panels = (bits + PANEL - 1) // PANEL
+    if not rows.has_panels or not bits or cells * counts_per_cell(panels * PANEL) > MOST_COUNTS:
         return np.inf
     listing = cells * SET_COST if _is_listed_from_sets(rows, variables, cells) else SORTING_COST
     return rows.length * (listing + ROW_COST * panels) + CELL_COST * cells * panels * (len(rows.panels) + 1)
@@ -93,16 +100,16 @@ def count_by_row(
     space: CellSets,
     rows: Rows,
     variables: np.ndarray,
-    panels: int,
+    bits: int,
     totals: np.ndarray,
     counts: np.ndarray,
 ) -> None:
-    """Count the rows in each cell of `variables` into `totals`, and their bits in the first `panels` into `counts`.
+    """Count the rows in each cell of `variables` into `totals`, and their first so many `bits` into `counts`.
 
     `totals` starts as zeros, and `counts` is [cell, bit]. A cell with many of the rows is not counted: it has all that
     the others leave.
     """
-    step, starts, listed = counts_per_cell(panels), lists.starts, np.int64(lists.listed.ctypes.data)
+    step, starts, listed = counts_per_cell(bits), lists.starts, np.int64(lists.listed.ctypes.data)
     is_from_sets = _is_listed_from_sets(rows, variables, float(len(totals)))
     left_out = NO_CELL
     for block in range(len(rows.panels)):
@@ -119,7 +126,7 @@ def count_by_row(
             occupied = space.cells[len(variables) & 1]
             occupied[PLACE, live] = NO_CELL
             _list_from_sets(lists, rows, occupied, totals, (block + 1) * rows.panels.shape[2] // SPARSE_ROWS, left_out)
-        for panel in range(panels):
+        for panel in range((bits + PANEL - 1) // PANEL):
             sets = np.int64(rows.panels.ctypes.data) + block * rows.panels.strides[0] + panel * rows.panels.strides[1]
             target = np.int64(counts.ctypes.data) + counts.itemsize * panel * PANEL
             cell = first = 0
@@ -127,24 +134,25 @@ def count_by_row(
                 end, is_adding = int(np.int64(starts[cell + 1])), block > 0 or first > starts[cell]
                 groups = 0 if cell == left_out else min((end - first) // GROUP, MOST_GROUPS)
                 if groups or not is_adding:
-                    count_bits(sets, listed + 4 * first, groups, target + counts.itemsize * cell * step, is_adding)
+                    own = target + counts.itemsize * cell * step
+                    count_bits(sets, listed + 4 * first, groups, own, bits - panel * PANEL, is_adding)
                 first = first + GROUP * groups if groups else end
                 cell += first == end
     if left_out != NO_CELL:
-        _subtract_others(rows, left_out, panels, totals, counts)
+        _subtract_others(rows, left_out, bits, totals, counts)
 
 
 @leaf
-def _subtract_others(rows: Rows, left_out: int, panels: int, totals: np.ndarray, counts: np.ndarray) -> None:
-    step, bit_totals = counts_per_cell(panels), rows.bit_totals
+def _subtract_others(rows: Rows, left_out: int, bits: int, totals: np.ndarray, counts: np.ndarray) -> None:
+    step, bit_totals = counts_per_cell(bits), rows.bit_totals
     rest = counts[left_out * step :]
     for cell in range(len(totals)):
         if cell == left_out:
-            for bit in range(panels * PANEL):
+            for bit in range(_in_whole_parts(bits)):
                 rest[bit] += bit_totals[bit]
         elif totals[cell]:
             own = counts[cell * step :]
-            for bit in range(panels * PANEL):
+            for bit in range(_in_whole_parts(bits)):
                 rest[bit] -= own[bit]
 
 

@@ -21,7 +21,6 @@ from bncore.counts.by_sorting import count_by_sorting, sort_rows
 from bncore.counts.by_state import SPLIT_COST, CellSets, count_by_state
 from bncore.counts.cache import MISSING, sum_n_log_n
 from bncore.counts.histograms import Scratch, fill_keys
-from bncore.counts.packing import PANEL
 from bncore.counts.rows import Rows, configurations
 from bncore.counts.shared_histograms import SharedHistograms, share_of_histogram, table_by_histogram
 from bncore.counts.spares import keep_after, take_spare
@@ -141,12 +140,12 @@ def begin(counter: Counter, z: np.ndarray, x: int, ys: np.ndarray) -> None:
     counter.has_margins = 0
     cells = configurations(rows, base)
     end = overlaps = 0.0
-    panels = 0
+    bits = 0
     budget = rows.bit_budget * share_of_histogram(rows, cells, ys)
     for j in range(len(ys)):
         y = counter.ys[j] = ys[j]
         if rows.first_bit[y] >= 0:
-            panels = max(panels, (rows.first_bit[y] + rows.sizes[y] - 2) // PANEL + 1)
+            bits = max(bits, rows.first_bit[y] + rows.sizes[y] - 1)
         cost = cells * max(1.0, rows.sizes[y] - 1 + SPLIT_COST / len(ys))
         if packed and rows.first_set[y] >= 0 and cost <= budget:
             end = max(end, cells)
@@ -156,16 +155,16 @@ def begin(counter: Counter, z: np.ndarray, x: int, ys: np.ndarray) -> None:
         else:
             counter.batch_start[j] = -1
             overlaps += budget * (rows.first_bit[y] >= 0)
-    is_by_row = cost_by_row(rows, base, cells, panels) < overlaps * rows.overlap_cost
+    is_by_row = cost_by_row(rows, base, cells, bits) < overlaps * rows.overlap_cost
     batch = counter.batch
     for i in range(int(cells if is_by_row else end)):
         batch[i] = 0
     if is_by_row:
-        counter.state_step, counter.cell_step = 1, counts_per_cell(panels)
+        counter.state_step, counter.cell_step = 1, counts_per_cell(bits)
         for j in range(len(ys)):
             first = rows.first_bit[ys[j]]
             counter.batch_start[j] = -1 if first < 0 else MOST_CELLS + first
-        count_by_row(counter.lists, counter.sets, rows, base, panels, batch[: int(cells)], batch[MOST_CELLS:])
+        count_by_row(counter.lists, counter.sets, rows, base, bits, batch[: int(cells)], batch[MOST_CELLS:])
     elif end:
         counter.state_step, counter.cell_step = cells, 1
         count_by_state(counter.sets, rows, base, int(cells), ys, counter.batch_start, batch)

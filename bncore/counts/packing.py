@@ -91,7 +91,7 @@ def fill_panels(rows: "Rows", used: int, totals: np.ndarray, words: np.ndarray) 
                     for word in range(PANEL_WORDS):
                         sets[(first + i) * PANEL_WORDS + word] = words[np.uint64(word * RUN + i)]
                 run, target = rows.panels[block, panel, first].ctypes.data, totals[panel * PANEL :].ctypes.data
-                count_bits(run, WHOLE_RUN.ctypes.data, groups, target, True)
+                count_bits(run, WHOLE_RUN.ctypes.data, groups, target, PANEL, True)
             for word in range(PANEL_WORDS):
                 sets[(room - 1) * PANEL_WORDS + word] = 0
 

@@ -148,8 +148,9 @@ def largest_first(sets: np.ndarray, effort: np.ndarray) -> np.ndarray:
 
 @leaf
 def next_variable(search: Search, xs: np.ndarray) -> int:
-    """As `next_item`, for one of `xs`. But a hub can take longer than all the rest, so a thread with no new tests left
-    `is_helping` with one that is under way. It only fills the shared cache: what it finds must be thrown away.
+    """The next of `xs` that no thread has taken, or NOBODY; but in place of NOBODY or a copy, one that is under way.
+
+    A hub can outlast all the rest. A thread that `is_helping` only fills the shared cache: its findings are not used.
     """
     if search.variable != NOBODY and not search.is_helping:
         search.under_way[search.variable] = False

@@ -23,7 +23,7 @@ class Climb(Struct):
     below: np.ndarray  # each node's descendants
     scores: np.ndarray  # of each family
     gains: np.ndarray  # [child, parent]: of adding or removing an allowed arc; one below 0 may be only an upper bound
-    ceiling: np.ndarray  # no legal addition to this child gains more
+    ceiling: np.ndarray  # no legal addition to this child gains more, once its family is scored
     arc_ceiling: np.ndarray  # nor does deleting or reversing an arc into it
     stale: np.ndarray  # families whose gains are out of date
     order: np.ndarray  # in which they are scored
