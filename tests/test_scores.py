@@ -53,6 +53,13 @@ def test_every_way_of_counting_agrees_with_a_dictionary(seed, rows, sizes, data)
     check_tables(frame, rows_of(bn.Data(frame)), data.draw(st.integers(0, len(sizes) - 2)))
 
 
+def test_a_dense_table_after_a_sparse_one_has_its_own_margins():
+    sizes = {"a": 30, "b": 30, "c": 2, "d": 200, "e": 3}
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({name: pd.Categorical(rng.integers(n, size=300), range(n)) for name, n in sizes.items()})
+    check_tables(frame, rows_of(bn.Data(frame)), 1)
+
+
 @pytest.mark.parametrize("sizes", [[2, 3, 2, 4], [40_000, 3, 2], [30, 3, 200, 2]])
 def test_many_blocks_wide_codes_and_merged_rows(sizes):
     frame = naive.random_frame(0, 40_001, sizes)
