@@ -17,7 +17,7 @@ from numpy.testing import assert_allclose
 
 import bncore as bn
 from bncore._runtime import vectors
-from bncore._runtime.arrays import TILE, mirror, transposed
+from bncore._runtime.arrays import TILE, mirror, place_among, transposed
 from bncore._runtime.codegen import kernel_cache
 from bncore._runtime.compiler import kernel, leaf
 from bncore._runtime.frames import categorical_frame, column_arrays, labels_of, no_collection, plain_series
@@ -247,6 +247,13 @@ def test_a_words_bits_are_listed_in_order(word):
     listed, expected = np.zeros(72, np.uint32), [640 + 32 * i for i in range(64) if word >> i & 1]
     list_word(word, listed)
     assert listed[: len(expected)].tolist() == expected
+
+
+@pytest.mark.parametrize("size", [1, 2, 7, 8, 9])
+def test_a_key_is_found_among_rising_ones_and_an_absent_one_gets_a_neighbour(size):
+    rising = 2 * np.arange(size) - 5
+    assert [place_among(rising, key) for key in rising] == [*range(size)]
+    assert [place_among(rising, key) for key in [-6, *(rising + 1)]] == [0, *range(size)]
 
 
 @pytest.mark.parametrize("size", [1, TILE, 2 * TILE + 3])

@@ -37,6 +37,17 @@ def place_of(values: np.ndarray, value: int) -> int:
 
 
 @leaf
+def place_among(rising: np.ndarray, key: int) -> int:
+    """The place of `key`, if it is there, and else of a neighbour. It is a binary search without branches."""
+    place, width = 0, len(rising)
+    while width > 1:
+        half = width >> 1
+        place += half * (rising[np.uint64(place + half)] <= key)
+        width -= half
+    return place
+
+
+@leaf
 def list_members(bits: np.ndarray, members: np.ndarray) -> int:
     """Write a bit set's members, rising, to the front of `members`; return how many there are."""
     count = 0

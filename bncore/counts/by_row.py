@@ -87,7 +87,7 @@ def _is_listed_from_sets(rows: Rows, variables: np.ndarray, cells: float) -> boo
 @leaf
 def cost_by_row(rows: Rows, variables: np.ndarray, cells: float, bits: int) -> float:
     """About how many nanoseconds `count_by_row` takes; infinite where it cannot serve."""
-    panels = (bits + PANEL - 1) // PANEL
+    panels = (bits + PANEL - 1) // PANEL  # to reckon the room in whole panels also keeps the cells under MOST_CELLS
     if not rows.has_panels or not bits or cells * counts_per_cell(panels * PANEL) > MOST_COUNTS:
         return np.inf
     listing = cells * SET_COST if _is_listed_from_sets(rows, variables, cells) else SORTING_COST

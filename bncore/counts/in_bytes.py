@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from bncore._runtime.arrays import place_among
 from bncore._runtime.compiler import leaf
 from bncore._runtime.simd import aligned_bytes, lowest_bit, matches, take_ticket
 from bncore._runtime.threads import lane_count, thread_map
@@ -84,19 +85,8 @@ def _list_cells(c: Counter, tallies: np.ndarray, laps: np.ndarray) -> None:
         for cell in range(count):
             joint[cell] += tallies[lane, np.uint32(keys[cell])]
     for key in laps:
-        joint[_place_among(keys[:count], key)] += LAP
+        joint[place_among(keys[:count], key)] += LAP
     c.cells, c.is_sparse = int(count), 1
-
-
-@leaf
-def _place_among(rising: np.ndarray, key: int) -> int:
-    """A binary search, without branches."""
-    place, width = 0, len(rising)
-    while width > 1:
-        half = width >> 1
-        place += half * (rising[np.uint64(place + half)] <= key)
-        width -= half
-    return place
 
 
 @leaf

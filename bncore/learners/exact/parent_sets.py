@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bncore._runtime.compiler import kernel, leaf
+from bncore._runtime.arrays import place_among
+from bncore._runtime.compiler import kernel
 from bncore._runtime.threads import STOP, new_signal, thread_map
 from bncore.counts.cache import KEYS, new_cache
 from bncore.learners.problem import Problem
@@ -133,7 +134,7 @@ def _grow(
             for member in members[i]:
                 if is_open:
                     key = keys[i] ^ node_keys[option] ^ node_keys[member]
-                    at = _bisect(keys, key)
+                    at = place_among(keys, key)
                     is_open = keys[at] == key
                     floor = max(floor, best[at])
             if is_open:
@@ -159,17 +160,3 @@ def _grow(
             inherited[count] = floors[j]
             count += 1
     return grown[:count].copy(), grown_keys[:count].copy(), scores[:count].copy(), inherited[:count].copy()
-
-
-@leaf
-def _bisect(keys: np.ndarray, key: int) -> int:
-    """The place of `key` among the sorted `keys`, if it is there."""
-    low = 0
-    high = len(keys) - 1
-    while low < high:
-        middle = (low + high) // 2
-        if keys[middle] < key:
-            low = middle + 1
-        else:
-            high = middle
-    return low
