@@ -1,5 +1,6 @@
 """The decorators that make a function a kernel."""
 
+import gc
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
@@ -53,7 +54,7 @@ class Kernel(CPUDispatcher):
         arguments = tuple(sig)
         with global_compiler_lock:
             if arguments not in self._entries:
-                entry = self._cached("entry", arguments, lambda: wrap(self._body(arguments), self.targetoptions))
+                entry = self._cached("entry", arguments, lambda: wrap(self.body_for(arguments), self.targetoptions))
                 function = _python_function(entry)
                 self._insert([kind._code for kind in arguments], function, False)
                 self._entries[arguments] = entry, function
@@ -64,13 +65,14 @@ class Kernel(CPUDispatcher):
         """And for this when another kernel calls. A constant argument, such as 0 or True, gets no copy of its own."""
         parameters, args = self.fold_argument_types(args, kws)
         arguments = tuple(map(types.unliteral, args))
-        template = make_concrete_template(self.py_func.__name__, self, [self._body(arguments).signature])
+        template = make_concrete_template(self.py_func.__name__, self, [self.body_for(arguments).signature])
         return template, parameters, arguments, {}
 
     def get_overload(self, sig: Any) -> Any:
         return self._bodies[tuple(sig)].descriptor
 
-    def _body(self, arguments: tuple[Any, ...]) -> Body:
+    def body_for(self, arguments: tuple[Any, ...]) -> Body:
+        """The code that other kernels call with these types."""
         if arguments not in self._bodies:
             body = self._cached("body", arguments, lambda: translate(self.py_func, arguments, self.targetoptions))
             self.targetctx.insert_user_function(body.descriptor, body.descriptor, [body.library])
@@ -85,6 +87,7 @@ class Kernel(CPUDispatcher):
                 _tell_why_it_is_slow()
             with no_collection():  # numba makes millions of small objects
                 made = make()
+                gc.collect(0)  # at a fraction of the cost, while they are still in the cache
             kernel_cache.save_later(path, made)
         return made
 

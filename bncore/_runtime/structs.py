@@ -13,13 +13,13 @@ from struct import pack, unpack
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numba import from_dtype, types
 from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import NativeValue, models, register_model, unbox
 
-WORD = ir.IntType(64)
+from bncore._runtime.codegen.aggregates import DATA, ENDLESS, WORD, ZERO, reshaped
+
 LINE_WORDS = 8
 _PADDING = [0] * LINE_WORDS  # on either side of a Struct's words, as in `own_words`
 _AFTER_HEAD = ctypes.cast(object.__basicsize__, ctypes.POINTER(ctypes.c_uint64))
@@ -125,20 +125,12 @@ def _read(context: Any, builder: Any, struct: StructType, pointer: Any, name: st
     offset, kind = struct.fields[name]
     if not isinstance(kind, types.Array):
         return builder.load(_slot(builder, pointer, offset, context.get_value_type(kind)))
-    # numba's own way to make an array gives the same, but takes far longer to compile.
-    model = context.data_model_manager[kind]
-    array, stride = model.get_value_type()(None), WORD(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
-    place = model.get_field_position
-    data = builder.load(_slot(builder, pointer, offset, array.type.elements[place("data")]))
-    array = builder.insert_value(builder.insert_value(array, data, place("data")), stride, place("itemsize"))
-    items = WORD(1)
-    for axis in reversed(range(kind.ndim)):
-        length = builder.load(_slot(builder, pointer, offset + 1 + axis, WORD))
-        length.set_metadata("range", builder.module.add_metadata([WORD(0), WORD(2**63 - 1)]))
-        array = builder.insert_value(array, length, [place("shape"), axis])
-        array = builder.insert_value(array, builder.mul(stride, items), [place("strides"), axis])
-        items = builder.mul(items, length)
-    return builder.insert_value(array, items, place("nitems"))
+    array = context.get_value_type(kind)(None)
+    data = builder.load(_slot(builder, pointer, offset, array.type.elements[DATA]))
+    shape = [builder.load(_slot(builder, pointer, offset + 1 + axis, WORD)) for axis in range(kind.ndim)]
+    for length in shape:
+        length.set_metadata("range", builder.module.add_metadata([ZERO, ENDLESS]))
+    return reshaped(builder, array, data, shape, context.get_abi_sizeof(context.get_data_type(kind.dtype)))
 
 
 @lower_setattr_generic(StructType)

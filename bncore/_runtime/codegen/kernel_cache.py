@@ -33,6 +33,8 @@ CODE_GENERATORS = (
     "../vectors.py",
     "translation.py",
     "short_cuts.py",
+    "lowering.py",
+    "aggregates.py",
     "linking.py",
     "machine_code.py",
 )

@@ -8,7 +8,8 @@ from numba.core.registry import cpu_target
 from bncore._runtime.codegen import builders
 from bncore._runtime.codegen.kernel_cache import fingerprint
 from bncore._runtime.codegen.linking import Library
-from bncore._runtime.codegen.short_cuts import Lowering, SingleAssignment, Typing, size_in_memory
+from bncore._runtime.codegen.lowering import Lowering
+from bncore._runtime.codegen.short_cuts import Rejoining, Rewrites, SingleAssignment, Typing, size_in_memory
 
 MOST_INLINED = 40_000  # characters of LLVM's language, with all that a kernel itself inlines
 NEEDLESS_PASSES = (
@@ -26,7 +27,12 @@ NEEDLESS_PASSES = (
     # Later passes do this one's work again.
     untyped_passes.IRProcessing,
 )
-SHORTER_PASSES = {untyped_passes.ReconstructSSA: SingleAssignment, typed_passes.NativeLowering: Lowering}
+SHORTER_PASSES = {
+    untyped_passes.GenericRewrites: Rewrites,
+    untyped_passes.ReconstructSSA: SingleAssignment,
+    typed_passes.PreLowerStripPhis: Rejoining,
+    typed_passes.NativeLowering: Lowering,
+}
 
 
 class Body(NamedTuple):
