@@ -203,7 +203,7 @@ def test_neither_threads_nor_the_order_of_the_pair_change_a_digit(test, rows, mo
 @pytest.mark.parametrize("test", ["g2", "x2"])
 @pytest.mark.parametrize("sparse", ["safe", "classical"])
 @pytest.mark.parametrize("threads", ["1", "2", "8"])
-@pytest.mark.parametrize("sizes", [[40, 150, 3, 9], [401, 399]])
+@pytest.mark.parametrize("sizes", [[40, 150, 3, 9], [401, 399], [13, 11, 29, 31]])
 def test_a_table_counted_in_bytes_is_the_same_though_cells_outgrow_them(test, sparse, threads, sizes, monkeypatch):
     frame = random_frame(0, 40_000, sizes)
     by_cell = frame.drop_duplicates(keep=False).sort_values([*frame.columns[2:], *frame.columns[:2]])
@@ -216,6 +216,18 @@ def test_a_table_counted_in_bytes_is_the_same_though_cells_outgrow_them(test, sp
     monkeypatch.setattr(tester, "_count", None)  # so that it cannot be counted the other way
     small = bn.independence_test(frame, x, y, z, test=test, sparse=sparse)
     assert (small, vars(small)) == (plain, vars(plain))
+
+
+def test_a_table_in_bytes_with_few_outcomes_is_held_to_its_own_chance_too(monkeypatch):
+    # Only two strata, of six rows each, leave X and Y any freedom.
+    z = np.r_[0, 0, 1, 1, np.arange(40_000) % 1400 + 2]
+    frame = pd.DataFrame({"X": np.r_[0, 1, 0, 1, z[4:] % 8], "Y": np.r_[0, 1, 0, 1, z[4:] % 9], "Z": z})
+    frame = pd.concat([frame, frame[:4], frame[:4]])
+    plain = bn.independence_test(frame, "X", "Y", "Z")
+    monkeypatch.setattr(in_bytes, "HEAVY_ROWS", 0)
+    monkeypatch.setattr(tester, "_measure", None)  # so that it cannot be measured the other way
+    assert bn.independence_test(frame, "X", "Y", "Z") == plain
+    assert plain.p_value >= (1 / math.comb(6, 3)) ** 2
 
 
 def test_huge_moments_do_not_depend_on_the_order_of_the_strata(monkeypatch):
@@ -275,7 +287,7 @@ def test_no_margins_lift_the_null_mean_of_g2_above_the_ceiling_that_learners_tru
     for x, y in even, rng.integers(rng.integers(2, 9, (2, 1)), size=(2, rows)):
         data = bn.Data(pd.DataFrame({"X": x, "Y": y, "Z": rng.integers(rng.integers(1, 4), size=rows)}))
         scratch = tester.Tester(rows_of(data), "g2", "safe")
-        tester._count(scratch, 0, np.array([1]), np.array([2]))
+        tester._count(scratch, np.array([2, 0, 1]))
         degrees, ceiling = occupied_degrees(scratch.counter)
         pearson, g2 = (bn.independence_test(data, "X", "Y", "Z", test=test) for test in ("x2", "g2"))
         assert degrees == pearson.degrees

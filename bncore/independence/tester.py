@@ -1,18 +1,20 @@
 """One test of independence."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from bncore._runtime.checks import check_choice
 from bncore._runtime.compiler import leaf
+from bncore._runtime.simd import take_ticket
 from bncore._runtime.structs import Struct, own_words
 from bncore._runtime.threads import Lane, in_lanes
 from bncore.counts.cache import log_factorial_table, n_log_n_table, units_per_nat
 from bncore.counts.contingency import Counter, add_margins, begin, tabulate
-from bncore.counts.in_bytes import count_in_bytes, suits_bytes
+from bncore.counts.in_bytes import ByteTable, suits_bytes, take_part
 from bncore.counts.rows import Rows, rows_of
 from bncore.data import Table, as_data
 from bncore.independence.chi_squared_tail import log_chi_squared_tail
@@ -30,6 +32,9 @@ TESTS = ("g2", "x2")
 SPARSE_RULES = ("safe", "classical")
 HEAVY_CELLS = 100_000  # above which threads pay
 HEAVY_SPARSE_CELLS = 25_000  # all of which are occupied
+MEASURES = 5
+"""Each is a sum over the strata: the statistic; and, under the safe rule, its degrees and its three null moments."""
+
 FEW_OUTCOMES = 10.0  # the null mean under which a single table can be likelier than the fitted tail
 
 
@@ -85,16 +90,19 @@ def independence_test(
         raise ValueError(f"a test needs distinct columns, not {names}")
     data = as_data(table, names)
     places = np.array([data.position[name] for name in names])
-    tester = Tester(rows_of(data), test, sparse)
-    variables = np.concatenate([places[2:], places[:2]])
-    if suits_bytes(tester.counter, variables):
-        count_in_bytes(tester.counter, variables)
-    else:
-        _count(tester, places[0], places[1:2], places[2:])
-    statistic, degrees, (mean, variance, third_cumulant) = _measure(tester)
+    new_tester = partial(Tester, rows_of(data), test, sparse)
+    tester, variables = new_tester(), np.concatenate([places[2:], places[:2]])
+    is_in_bytes = suits_bytes(tester.counter, variables)
+    if not is_in_bytes:
+        _count(tester, variables)
+    statistic, degrees, *moments = _measure_parts(tester, new_tester, variables) if is_in_bytes else _measure(tester)
     if tester.safe:
+        mean, variance, third_cumulant = map(settled, moments)
+        if is_in_bytes and mean < FEW_OUTCOMES:  # the chance of the table needs it whole
+            _count(tester, variables)
         log_p = _safe_log_p(tester, statistic, mean, variance, third_cumulant)
     else:
+        degrees = nominal_degrees(tester.counter.rows, places[0], places[1], places[2:])
         mean, variance = degrees, 2 * degrees
         log_p = log_chi_squared_tail(statistic, degrees)
     result = TestResult(statistic, degrees, math.exp(log_p))
@@ -104,40 +112,64 @@ def independence_test(
 
 
 @leaf
-def _count(tester: Tester, x: int, y: np.ndarray, given: np.ndarray) -> None:
-    begin(tester.counter, given, x, y)
+def _count(tester: Tester, variables: np.ndarray) -> None:
+    """The table of Z, X and Y."""
+    begin(tester.counter, variables[:-2], variables[-2], variables[-1:])
     count_table(tester, np.int64(0))
 
 
-def _measure(tester: Tester) -> tuple[float, float, list[float]]:
-    """The counted table's statistic and degrees; and, under the safe rule, its null mean, variance and third cumulant.
+def _measure(tester: Tester) -> list[float]:
+    """The counted table's MEASURES.
 
     On a large table, other threads begin on the strata's moments while the first works out the statistic.
     """
     counter, taken = tester.counter, np.zeros(1, np.int64)
-    found: list[float] = []
 
     def measure_share(lane: Lane) -> list[float]:
-        if lane.number == 0:
-            found.extend(_statistic_and_degrees(tester))
         null = NullDistribution(counter.rows) if lane.number else tester.null
-        if tester.safe:
-            fit_null(null, counter, tester.pearson, taken)
-        return [null.current(name) for name in ("mean", "variance", "third_cumulant")]
+        measures = np.zeros(MEASURES)
+        _fill_measures(tester, lane.number == 0, null, taken, measures)
+        return measures.tolist()
 
     is_large = counter.current("cells") > (HEAVY_SPARSE_CELLS if counter.current("is_sparse") else HEAVY_CELLS)
     shares = in_lanes(measure_share, heavy=bool(tester.safe) and is_large, brief=True)
-    statistic, degrees = found
-    return statistic, degrees, [settled(sum(moment)) for moment in zip(*shares, strict=True)]
+    return [math.fsum(measure) for measure in zip(*shares, strict=True)]
+
+
+def _measure_parts(tester: Tester, new_tester: Callable[[], Tester], variables: np.ndarray) -> list[float]:
+    """The MEASURES of a table that `suits_bytes`. Each thread lists and measures a part at a time."""
+    table, taken = ByteTable(tester.counter, variables), np.zeros(1, np.int64)
+    measures = np.zeros((table.parts, MEASURES))
+    in_lanes(
+        lambda lane: _fill_parts(new_tester() if lane.number else tester, table, taken, measures),
+        heavy=table.parts > 1,
+        brief=True,
+    )
+    return [math.fsum(measure) for measure in measures.T.tolist()]
 
 
 @leaf
-def _statistic_and_degrees(tester: Tester) -> tuple[float, float]:
-    c = tester.counter
-    statistic = statistic_of(tester, ALL_SUMS)
+def _fill_parts(tester: Tester, table: ByteTable, taken: np.ndarray, measures: np.ndarray) -> None:
+    while True:
+        part = take_ticket(np.int64(taken.ctypes.data))
+        if part >= len(measures):
+            break
+        take_part(table, part, tester.counter)
+        _fill_measures(tester, True, tester.null, taken[:0], measures[part])
+
+
+@leaf
+def _fill_measures(
+    tester: Tester, is_first: bool, null: NullDistribution, taken: np.ndarray, measures: np.ndarray
+) -> None:
+    """One thread's share of them: the first two if it `is_first`, and the moments of the strata that it takes."""
+    if is_first:
+        measures[0] = statistic_of(tester, ALL_SUMS)
     if tester.safe:
-        return statistic, occupied_degrees(c)[0]
-    return statistic, nominal_degrees(c.rows, c.variables[c.depth - 1], c.ys[0], c.variables[: c.depth - 1])
+        if is_first:
+            measures[1] = occupied_degrees(tester.counter)[0]
+        fit_null(null, tester.counter, bool(tester.pearson), taken)
+        measures[2], measures[3], measures[4] = null.mean, null.variance, null.third_cumulant
 
 
 @leaf
