@@ -14,7 +14,7 @@ from naive import random_frame, subsets
 import bncore as bn
 from bncore._runtime.threads import STOP, working_for
 from bncore.graph import Orientation
-from bncore.independence.verdicts import Findings
+from bncore.independence.verdicts import EXACT, Findings, give_verdicts
 from bncore.learners.constraint import skeleton
 from bncore.learners.constraint.node_lists import NOBODY, ranked
 from bncore.learners.constraint.orientation import direct_collider
@@ -300,7 +300,7 @@ def test_the_search_over_subsets_matches_its_slow_twin(seed):
     x, y, *pool = data.names
     p_values = [bn.independence_test(data, x, y, z, sparse="classical").p_value for z in subsets(pool)]
     expected = next((p for p in p_values if p > 0.2), max(p_values))
-    assert math.exp(largest_log_p(search, 0, 1, np.arange(2, 6), NOBODY)) == pytest.approx(expected)
+    assert math.exp(largest_log_p(search, 0, 1, np.arange(2, 6), NOBODY, EXACT)) == pytest.approx(expected)
 
 
 @every_method
@@ -326,11 +326,11 @@ def test_the_safe_rule_draws_subsets_from_the_front_of_a_large_pool_and_stops_on
     frame = pd.DataFrame(coins(np.random.default_rng(0), 40).T).add_prefix("Z").assign(A=chain().A, B=chain().B)
     tests = skeleton.PairTests(Problem(bn.Data(frame)))
     search, pool = tests.searches[0], np.arange(2, 41)
-    try_subsets(search, 0, np.array([1]), pool, size, extra, pool[:0])
+    try_subsets(search, 0, np.array([1]), pool, size, extra, EXACT, pool[:0])
     width = search.given[size - 1] - 1
     assert math.comb(width, size) <= budget < math.comb(width + 1, size)
     tests.signal[STOP] = 1
-    assert math.isnan(largest_log_p(search, 0, 1, pool, NOBODY))
+    assert math.isnan(largest_log_p(search, 0, 1, pool, NOBODY, EXACT))
 
 
 def threads_of_one_learner(monkeypatch, frame):
@@ -402,6 +402,29 @@ def test_a_test_without_power_removes_nothing_that_a_stronger_one_found(method):
     frame = pd.DataFrame({"X": x, "Y": noisy(rng, x, 0.4), "Z": z})
     assert bn.independence_test(frame, "X", "Y", "Z").p_value > 0.05
     assert ("X", "Y") in bn.learn(frame, method, required=[("Z", "X"), ("Z", "Y")]).dag.skeleton
+
+
+@pytest.mark.parametrize("sparse", ["safe", "classical"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_bound_in_place_of_a_table_never_claims_too_much(sparse, weighted):
+    frame = sample("insurance", 5000).iloc[:, :12]
+    frame["Copy"] = frame.iloc[:, 1]
+    data = bn.Data(frame, weights=np.random.default_rng(0).uniform(0.5, 2, len(frame)) if weighted else None)
+    found = {EXACT: [], math.log(0.05): []}
+    for floor, logs in found.items():
+        judge = skeleton.PairTests(Problem(data), sparse=sparse).searches[0].judge
+        for z in filter(None, subsets(range(13), 3)):
+            rest = np.setdiff1d(range(13), z)
+            for i, x in enumerate(rest[:-1]):
+                verdicts = np.empty(len(rest) - i - 1)
+                give_verdicts(judge, x, rest[i + 1 :], np.array(z), floor, verdicts)
+                logs.extend(verdicts)
+    exact, bounded = (np.array(logs) for logs in found.values())
+    is_under = exact <= floor
+    assert np.array_equal(bounded[~is_under], exact[~is_under], equal_nan=True)
+    assert (exact[is_under] <= bounded[is_under]).all()
+    assert (bounded[is_under] <= floor).all()
+    assert (exact < bounded).any()
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -21,7 +21,9 @@ NO_POWER = math.copysign(math.nan, 1)
 DETERMINED = math.copysign(math.nan, -1)
 """The two reasons for no verdict: both are NaN, and their sign tells them apart."""
 
+EXACT = -math.inf  # as a floor
 RECALLED = -1
+ROUNDING = 0.001  # a bound gives up this share, as sums in whole units are not quite entropies
 WITHOUT_Y = 1 << Z | 1 << XZ  # the sums that are the same throughout a batch
 
 ROWS_PER_DEGREE = 5
@@ -98,8 +100,11 @@ class Judge(Struct):
 
 
 @leaf
-def give_verdicts(judge: Judge, x: int, ys: np.ndarray, given: np.ndarray, verdicts: np.ndarray) -> int:
-    """Test `x` against each of `ys`, given the same variables, and return how many missed the cache."""
+def give_verdicts(judge: Judge, x: int, ys: np.ndarray, given: np.ndarray, floor: float, verdicts: np.ndarray) -> int:
+    """Test `x` against each of `ys`, given the same variables, and return how many missed the cache.
+
+    A log p-value under the `floor` may be overstated, up to that. A bound can then take the place of counting.
+    """
     tester = judge.tester
     rows = tester.counter.rows
     keys = judge.found.keys
@@ -133,6 +138,10 @@ def give_verdicts(judge: Judge, x: int, ys: np.ndarray, given: np.ndarray, verdi
                 continue
             if _recall_verdict(judge, key, given_key, x, y, degrees, verdicts[j:]) == RECALLED:
                 continue
+            if floor != EXACT and not tester.pearson and keys[x] != keys[y]:
+                verdicts[j] = _plain_verdict(judge, _least_g2(judge, needed, given_key, x, y), degrees)
+                if verdicts[j] <= floor:
+                    continue
         wanted[missed] = y
         places[missed] = j
         missed += 1
@@ -179,6 +188,26 @@ def _recall_verdict(judge: Judge, key: int, given_key: int, x: int, y: int, degr
         return missing
     verdict[0] = _plain_verdict(judge, g2(tester.sums, tester.units) * tester.counter.rows.unit, degrees)
     return 0 if math.isnan(verdict[0]) else RECALLED
+
+
+@leaf
+def _least_g2(judge: Judge, given: np.ndarray, given_key: int, x: int, y: int) -> float:
+    """A lower bound on G², from the tester's recalled `sums` and those of tests given one variable fewer.
+
+    G² is 2N times H(X | Z) − H(X | Y, Z), and to leave a variable out of Z cannot lower the second entropy. The same
+    holds with X and Y swapped.
+    """
+    tester, keys, cache = judge.tester, judge.found.keys, judge.found.cache
+    sums, least = tester.sums, 0
+    for left_out in given[: 0 if sums[Z] == MISSING else len(given)]:
+        fewer_key = given_key ^ keys[left_out]
+        with_both = recall(cache, _sum_key(keys, fewer_key, x, y, XYZ))
+        for own in range(XZ, YZ + 1):
+            if with_both != MISSING and sums[own] != MISSING:
+                with_other = recall(cache, _sum_key(keys, fewer_key, x, y, XYZ - own))
+                if with_other != MISSING:
+                    least = max(least, with_both - with_other - sums[own] + sums[Z])
+    return max(0.0, 2 * least / tester.units * tester.counter.rows.unit * (1 - ROUNDING))
 
 
 @leaf

@@ -4,10 +4,18 @@ import numpy as np
 
 from bncore._runtime.arrays import holds
 from bncore._runtime.compiler import kernel
+from bncore.independence.verdicts import EXACT
 from bncore.learners.constraint.markov_blankets import admits, could_be_spouse, has_room, is_new, outside
 from bncore.learners.constraint.node_lists import NOBODY, minus, plus, ranked
 from bncore.learners.constraint.parents_children import associated
-from bncore.learners.constraint.separating_sets import Search, ask, ask_all, ask_each, largest_log_p, unseparated
+from bncore.learners.constraint.separating_sets import (
+    Search,
+    ask,
+    ask_all,
+    ask_each,
+    separates,
+    unseparated,
+)
 
 
 @kernel
@@ -48,7 +56,7 @@ def with_spouses(search: Search, target: int, near: np.ndarray, separator: np.nd
                 count += 1
             else:
                 logs[node] = ask(search, target, node, plus(child, separator[node]))
-        ask_each(search, target, apart[:count], child)
+        ask_each(search, target, apart[:count], child, EXACT)
         for j in range(count):
             logs[apart[j]] = search.answers[j]
         spouses = near[:0]
@@ -120,7 +128,7 @@ def hpc_neighbours(search: Search, target: int) -> np.ndarray:
     if len(family) < 3:
         return near
     own_blanket = fdr_blanket(search, target, family, near[:2])
-    chosen = unseparated(search, target, own_blanket, own_blanket, NOBODY)
+    chosen = unseparated(search, target, own_blanket, own_blanket, NOBODY, search.log_alpha)
     everyone = plus(family[:0], target)
     for node in family:
         everyone = plus(everyone, node)
@@ -128,6 +136,6 @@ def hpc_neighbours(search: Search, target: int) -> np.ndarray:
         if not holds(chosen, node):
             blanket = fdr_blanket(search, node, minus(everyone, node), minus(near[:2], node))
             rest = minus(blanket, target)
-            if len(rest) < len(blanket) and not largest_log_p(search, node, target, rest, NOBODY) > search.log_alpha:
+            if len(rest) < len(blanket) and not separates(search, node, target, rest):
                 chosen = plus(chosen, node)
     return chosen

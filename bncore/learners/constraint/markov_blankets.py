@@ -17,8 +17,8 @@ from bncore.learners.constraint.separating_sets import (
     Search,
     ask,
     ask_all,
-    largest_log_p,
     pool_of,
+    separates,
     smaller_pool,
     unseparated,
 )
@@ -74,11 +74,11 @@ def neighbours_in_blanket(search: Search, x: int) -> np.ndarray:
         if not search.fixed[x, y] and not search.joinable[x, y]:
             candidates = minus(candidates, y)
     if search.safe:
-        return unseparated(search, x, candidates, pool_of(search, x), NOBODY)
+        return unseparated(search, x, candidates, pool_of(search, x), NOBODY, search.log_alpha)
     kept = candidates
     for y in candidates:
         pool = smaller_pool(search, x, y, NOBODY)
-        if not search.fixed[x, y] and largest_log_p(search, x, y, pool, NOBODY) > search.log_alpha:
+        if not search.fixed[x, y] and separates(search, x, y, pool):
             kept = minus(kept, y)
     return kept
 
@@ -170,7 +170,7 @@ def with_doubtful(search: Search, target: int, blanket: np.ndarray, cleared: np.
     for node in range(len(cleared)):
         doubtful[node] = node != target and not cleared[node] and not holds(blanket, node)
     whole = blanket
-    for node in unseparated(search, target, members(doubtful), blanket, NOBODY):
+    for node in unseparated(search, target, members(doubtful), blanket, NOBODY, search.log_alpha):
         whole = plus(whole, node)
     return whole
 

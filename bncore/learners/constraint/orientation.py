@@ -9,8 +9,9 @@ from bncore._runtime.arrays import transposed
 from bncore._runtime.compiler import kernel
 from bncore._runtime.limits import MAX_TABLE_CELLS
 from bncore.graph import PDAG, Arc, Orientation
+from bncore.independence.verdicts import EXACT
 from bncore.learners.constraint.node_lists import NOBODY, members
-from bncore.learners.constraint.separating_sets import Search, largest_log_p, next_item, smaller_pool
+from bncore.learners.constraint.separating_sets import Search, largest_log_p, next_item, separates, smaller_pool
 from bncore.learners.constraint.skeleton import PairTests
 from bncore.learners.problem import Learned
 
@@ -64,8 +65,8 @@ def _collider_evidence(search: Search, triples: np.ndarray, logs: np.ndarray) ->
             break
         a, middle, b = triples[i, 0], triples[i, 1], triples[i, 2]
         pool = smaller_pool(search, a, b, middle)
-        apart = search.joinable[a, b] or largest_log_p(search, a, b, pool, NOBODY) > search.log_alpha
-        logs[i] = largest_log_p(search, a, b, pool, middle) if apart else np.nan
+        apart = search.joinable[a, b] or separates(search, a, b, pool)
+        logs[i] = largest_log_p(search, a, b, pool, middle, EXACT) if apart else np.nan
 
 
 def direct_skeleton(tests: PairTests, joined: np.ndarray, colliders: np.ndarray, **details: Any) -> Learned:

@@ -6,9 +6,10 @@ from typing import Unpack
 import numpy as np
 
 from bncore._runtime.compiler import kernel
+from bncore.independence.verdicts import EXACT
 from bncore.learners.constraint.node_lists import NOBODY, members, minus, plus, ranked
 from bncore.learners.constraint.orientation import direct_skeleton, tested_colliders, unshielded_triples
-from bncore.learners.constraint.separating_sets import Search, largest_log_p, unseparated
+from bncore.learners.constraint.separating_sets import Search, separates, unseparated
 from bncore.learners.constraint.skeleton import IndependenceOptions, PairTests
 from bncore.learners.problem import Learned, Problem
 
@@ -50,9 +51,9 @@ def mmpc_neighbours(search: Search, target: int) -> np.ndarray:
     newest = NOBODY
     while True:
         # Only the subsets that hold the newest member have not been tried.
-        candidates = unseparated(search, target, candidates, earlier, newest)
+        candidates = unseparated(search, target, candidates, earlier, newest, EXACT)
         if not len(candidates):
-            return unseparated(search, target, chosen, chosen, NOBODY)
+            return unseparated(search, target, chosen, chosen, NOBODY, search.log_alpha)
         newest = candidates[0]
         for node in candidates:
             if search.at_any_size[node] > weakest[node]:
@@ -69,6 +70,6 @@ def hiton_neighbours(search: Search, target: int) -> np.ndarray:
     """Semi-interleaved HITON-PC: strongest first, take in each candidate that no subset of those taken separates."""
     chosen = members(search.fixed[target])
     for node in ranked(associated(search, target), search.marginal[target], 1.0):
-        if not largest_log_p(search, target, node, chosen, NOBODY) > search.log_alpha:
+        if not separates(search, target, node, chosen):
             chosen = plus(chosen, node)
-    return unseparated(search, target, chosen, chosen, NOBODY)
+    return unseparated(search, target, chosen, chosen, NOBODY, search.log_alpha)

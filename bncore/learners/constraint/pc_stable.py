@@ -113,7 +113,7 @@ def _prune(
         for y in ys:
             ys[asked] = y
             asked += y > x or joined[y, x]
-        try_subsets(search, x, ys[:asked], pool_of(search, x), size, NOBODY, separators)
+        try_subsets(search, x, ys[:asked], pool_of(search, x), size, NOBODY, search.log_alpha, separators)
         if search.is_helping:
             continue
         for y in ys[:asked]:

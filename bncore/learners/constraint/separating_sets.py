@@ -1,7 +1,8 @@
 """The search for a set of variables that makes two others independent.
 
 A test gives a log p-value, or NaN for no verdict. NaN fails every comparison, so such a test is neither `> log_alpha`
-(independent) nor `<= log_alpha` (dependent).
+(independent) nor `<= log_alpha` (dependent). A caller that asks only which it is gives `log_alpha` as the `floor`,
+under which a log p-value may be overstated; one that ranks them gives EXACT.
 """
 
 import numpy as np
@@ -13,7 +14,7 @@ from bncore._runtime.simd import take_ticket
 from bncore._runtime.structs import Struct
 from bncore._runtime.threads import STOP
 from bncore.counts.cache import KEYS
-from bncore.independence.verdicts import Judge, give_verdicts, is_determined
+from bncore.independence.verdicts import EXACT, Judge, give_verdicts, is_determined
 from bncore.learners.constraint.node_lists import NOBODY, members, minus, ranked
 
 PAIR_BUDGET = 200
@@ -24,7 +25,7 @@ do most of the separating, and of more."""
 OVERRULING = 10
 """A test that overrules one without a verdict must pass alpha over this, since the edge may be very strong."""
 
-_VERDICTS = Interface(0, np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
+_VERDICTS = Interface(0, np.empty(0, np.int64), np.empty(0, np.int64), 0.0, np.empty(0))
 _call_judge = _VERDICTS.call  # by address, or every search would compile its own copy of counting and testing
 
 
@@ -88,13 +89,13 @@ def _is_called_off(search: Search) -> bool:
 
 
 @leaf
-def _run_tests(search: Search, x: int, ys: np.ndarray, given: np.ndarray, answers: np.ndarray) -> None:
+def _run_tests(search: Search, x: int, ys: np.ndarray, given: np.ndarray, floor: float, answers: np.ndarray) -> None:
     """Once a search is called off no test has a verdict, which winds it down."""
     if len(given) > search.max_given or _is_called_off(search):
         for j in range(len(ys)):
             answers[j] = np.nan
     elif len(ys):
-        _call_judge(search.judge_code, search.judge_state, (x, ys, given, answers))
+        _call_judge(search.judge_code, search.judge_state, (x, ys, given, floor, answers))
 
 
 @leaf
@@ -114,18 +115,18 @@ def fill_marginal(search: Search) -> None:
         later = search.asked[: len(search.marginal) - x - 1]
         for j in range(len(later)):
             later[j] = x + 1 + j
-        _run_tests(search, x, later, later[:0], search.marginal[x, x + 1 :])
+        _run_tests(search, x, later, later[:0], EXACT, search.marginal[x, x + 1 :])
 
 
 @leaf
-def ask_each(search: Search, x: int, ys: np.ndarray, given: np.ndarray) -> None:
+def ask_each(search: Search, x: int, ys: np.ndarray, given: np.ndarray, floor: float) -> None:
     """Test x against each of `ys`, into `search.answers`. The tests share most of their counting."""
     answers = search.answers
     if not len(given):
         for j in range(len(ys)):
             answers[j] = search.marginal[x, ys[j]]
         return
-    _run_tests(search, x, ys, given, answers)
+    _run_tests(search, x, ys, given, floor, answers)
     for j in range(len(ys)):
         if is_determined(answers[j]) and _tell_more(search, given, x, ys[j]):
             answers[j] = 0.0
@@ -143,7 +144,7 @@ def _tell_more(search: Search, given: np.ndarray, x: int, y: int) -> bool:
         for one, other in ((x, y), (y, x)):
             for i in range(len(given)):
                 swapped[i] = other if i == place else given[i]
-            _run_tests(search, one, given[place : place + 1], swapped, search.answer)
+            _run_tests(search, one, given[place : place + 1], swapped, EXACT, search.answer)
             if not search.answer[0] <= search.log_alpha - np.log(OVERRULING):
                 return False
     return True
@@ -153,14 +154,14 @@ def _tell_more(search: Search, given: np.ndarray, x: int, y: int) -> bool:
 def ask(search: Search, x: int, y: int, given: np.ndarray) -> float:
     """One test."""
     search.one[0] = y
-    ask_each(search, x, search.one[:1], given)
+    ask_each(search, x, search.one[:1], given, EXACT)
     return search.answers[0]
 
 
 @kernel
 def ask_all(search: Search, x: int, ys: np.ndarray, given: np.ndarray) -> np.ndarray:
     """As `ask_each`, but in a new array that is indexed by variable."""
-    ask_each(search, x, ys, given)
+    ask_each(search, x, ys, given, EXACT)
     logs = np.empty(len(search.marginal))
     for j in range(len(ys)):
         logs[ys[j]] = search.answers[j]
@@ -194,7 +195,14 @@ def _next_subset(picks: np.ndarray, width: int) -> bool:
 
 @leaf
 def try_subsets(
-    search: Search, x: int, ys: np.ndarray, pool: np.ndarray, size: int, extra: int, separators: np.ndarray
+    search: Search,
+    x: int,
+    ys: np.ndarray,
+    pool: np.ndarray,
+    size: int,
+    extra: int,
+    floor: float,
+    separators: np.ndarray,
 ) -> None:
     """Test x against each of `ys` given `extra` (or NOBODY) and each `size` others of `pool`, until a set parts them.
 
@@ -223,7 +231,7 @@ def try_subsets(
             if not largest[y] > search.log_alpha and not holds(given, y):
                 search.asked[count] = y
                 count += 1
-        ask_each(search, x, search.asked[:count], given)
+        ask_each(search, x, search.asked[:count], given, floor)
         for j in range(count):
             y = search.asked[j]
             if search.answers[j] > largest[y] or np.isnan(largest[y]):
@@ -238,7 +246,7 @@ def try_subsets(
 
 
 @leaf
-def try_all_subsets(search: Search, x: int, ys: np.ndarray, pool: np.ndarray, extra: int) -> None:
+def try_all_subsets(search: Search, x: int, ys: np.ndarray, pool: np.ndarray, extra: int, floor: float) -> None:
     """`try_subsets` at every size from none up, for each y while its tests have verdicts; into `search.at_any_size`."""
     largest = search.at_any_size
     still_open = search.open
@@ -249,7 +257,7 @@ def try_all_subsets(search: Search, x: int, ys: np.ndarray, pool: np.ndarray, ex
     size = 0
     while count and size <= len(pool):
         tried = still_open[:count]
-        try_subsets(search, x, tried, pool, size, extra, tried[:0])
+        try_subsets(search, x, tried, pool, size, extra, floor, tried[:0])
         count = 0
         for y in tried:
             found = search.at_size[y]
@@ -262,22 +270,28 @@ def try_all_subsets(search: Search, x: int, ys: np.ndarray, pool: np.ndarray, ex
 
 
 @leaf
-def largest_log_p(search: Search, x: int, y: int, pool: np.ndarray, extra: int) -> float:
+def largest_log_p(search: Search, x: int, y: int, pool: np.ndarray, extra: int, floor: float) -> float:
     """`try_all_subsets` for one y: the weakest association of the two, or the first that is independence."""
     search.one[0] = y
-    try_all_subsets(search, x, search.one[:1], pool, extra)
+    try_all_subsets(search, x, search.one[:1], pool, extra, floor)
     return search.at_any_size[y]
 
 
+@leaf
+def separates(search: Search, x: int, y: int, pool: np.ndarray) -> bool:
+    """Whether some subset of the pool makes x and y independent."""
+    return largest_log_p(search, x, y, pool, NOBODY, search.log_alpha) > search.log_alpha
+
+
 @kernel
-def unseparated(search: Search, x: int, ys: np.ndarray, pool: np.ndarray, extra: int) -> np.ndarray:
+def unseparated(search: Search, x: int, ys: np.ndarray, pool: np.ndarray, extra: int, floor: float) -> np.ndarray:
     """Those of `ys` that are fixed to x, or that `try_all_subsets` does not separate from it."""
     kept = np.empty(len(ys), np.int64)
     count = 0
     for y in ys:
         kept[count] = y
         count += not search.fixed[x, y]
-    try_all_subsets(search, x, kept[:count], pool, extra)
+    try_all_subsets(search, x, kept[:count], pool, extra, floor)
     count = 0
     for y in ys:
         kept[count] = y
