@@ -51,8 +51,6 @@ def build(sources: list[str], exported: list[str], level: int, target: dict[str,
 def serve() -> None:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    # More copies of a loop only take longer to compile. The option holds for a whole process, so is set only here.
-    llvm.set_option("", "-unroll-max-count=4")
     with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):  # whoever asked has gone
         while True:
             sys.stdout.buffer.write(pickle.dumps(build(*pickle.load(sys.stdin.buffer))))
