@@ -34,17 +34,19 @@ def size_in_memory(kind: Any) -> int:
     return int(cpu_target.target_context.get_abi_sizeof(kind))
 
 
+class _Pass(compiler_machinery.FunctionPass):
+    def __init__(self) -> None:  # numba's is abstract
+        super().__init__()
+
+
 # numba ends each of the next three passes by finding every variable's lifetime, which no later pass reads.
 
 
 @compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
-class Rewrites(compiler_machinery.FunctionPass):
+class Rewrites(_Pass):
     """Marks the indices and exceptions that are constants, and gives each loop one way back to its start."""
 
     _name = "bncore_rewrites"
-
-    def __init__(self) -> None:
-        super().__init__()
 
     def run_pass(self, state: Any) -> bool:
         blocks = state.func_ir.blocks
@@ -58,13 +60,10 @@ class Rewrites(compiler_machinery.FunctionPass):
 
 
 @compiler_machinery.register_pass(mutates_CFG=False, analysis_only=False)
-class SingleAssignment(compiler_machinery.FunctionPass):
+class SingleAssignment(_Pass):
     """Gives each assignment its own variable."""
 
     _name = "bncore_single_assignment"
-
-    def __init__(self) -> None:
-        super().__init__()
 
     def run_pass(self, state: Any) -> bool:
         return _take(state, ssa.reconstruct_ssa(state.func_ir))

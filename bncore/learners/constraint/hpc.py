@@ -8,14 +8,7 @@ from bncore.independence.verdicts import EXACT
 from bncore.learners.constraint.markov_blankets import admits, could_be_spouse, has_room, is_new, outside
 from bncore.learners.constraint.node_lists import NOBODY, minus, plus, ranked
 from bncore.learners.constraint.parents_children import associated
-from bncore.learners.constraint.separating_sets import (
-    Search,
-    ask,
-    ask_all,
-    ask_each,
-    separates,
-    unseparated,
-)
+from bncore.learners.constraint.separating_sets import Search, ask, ask_all, ask_each, separates, unseparated
 
 
 @kernel
