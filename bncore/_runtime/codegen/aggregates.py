@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from llvmlite import ir
+from numba.cpython import slicing
 
 WORD = ir.IntType(64)
 ZERO, ONE, ENDLESS = WORD(0), WORD(1), WORD(2**63 - 1)
@@ -77,7 +78,7 @@ def _from_start(builder: Any, index: Any, length: Any) -> Any:
     """A negative index counts from the end."""
     if isinstance(index, ir.Constant) and isinstance(index.constant, int) and index.constant >= 0:
         return index
-    return builder.select(builder.icmp_signed("<", index, ZERO), builder.add(index, length), index)
+    return slicing.fix_index(builder, index, length)
 
 
 def _clamped(builder: Any, bound: Any, length: Any) -> Any:
